@@ -1,0 +1,50 @@
+cmake_minimum_required(VERSION 3.25)
+project(rushlight LANGUAGES C CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+
+option(RUSHLIGHT_ONEDNN "Use oneDNN for the convolutions and products that it does best" ON)
+
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+find_package(hwy 1.4 CONFIG REQUIRED)
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(nanobind CONFIG REQUIRED)
+
+add_library(rushlight_options INTERFACE)
+target_include_directories(rushlight_options INTERFACE src)
+target_compile_options(rushlight_options INTERFACE -Wall -Wextra -Wno-missing-field-initializers -Wno-psabi
+                                                   -fno-math-errno -ffp-contract=off)
+
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.cpp)
+list(FILTER core_sources EXCLUDE REGEX "/src/(bindings|cpu)/")
+add_library(rushlight_core OBJECT ${core_sources})
+target_link_libraries(rushlight_core PUBLIC rushlight_options PRIVATE OpenMP::OpenMP_CXX)
+
+file(GLOB_RECURSE cpu_sources CONFIGURE_DEPENDS src/cpu/*.cpp)
+add_library(rushlight_cpu OBJECT ${cpu_sources})
+target_link_libraries(rushlight_cpu PUBLIC rushlight_options PRIVATE hwy::hwy OpenMP::OpenMP_CXX)
+# Kernels are compiled for AVX-512, AVX2 and the baseline on x86, and for NEON on Arm. SVE's vectors have no size, so
+# they cannot be members of the value type that formulas use.
+target_compile_definitions(
+  rushlight_cpu
+  PRIVATE
+    "HWY_DISABLED_TARGETS=(HWY_AVX10_2|HWY_AVX3_SPR|HWY_AVX3_ZEN4|HWY_AVX3_DL|HWY_SSE4|HWY_SSSE3|HWY_ALL_SVE|HWY_NEON_BF16)"
+)
+target_compile_options(rushlight_cpu PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=cheap>)
+if(RUSHLIGHT_ONEDNN)
+  find_package(dnnl 3.13 CONFIG REQUIRED)
+  target_link_libraries(rushlight_cpu PRIVATE DNNL::dnnl)
+  target_compile_definitions(rushlight_cpu PRIVATE RUSHLIGHT_ONEDNN)
+endif()
+
+file(GLOB binding_sources CONFIGURE_DEPENDS src/bindings/*.cpp)
+nanobind_add_module(_C NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS ${binding_sources})
+target_link_libraries(_C PRIVATE rushlight_core rushlight_cpu)

@@ -1,0 +1,12 @@
+"""The layers of `nn` as functions."""
+
+from rushlight.nn.functional._activation import *  # noqa: F403
+from rushlight.nn.functional._convolution import *  # noqa: F403
+from rushlight.nn.functional._dropout import *  # noqa: F403
+from rushlight.nn.functional._embedding import *  # noqa: F403
+from rushlight.nn.functional._linear import *  # noqa: F403
+from rushlight.nn.functional._loss import *  # noqa: F403
+from rushlight.nn.functional._normalization import *  # noqa: F403
+from rushlight.nn.functional._padding import *  # noqa: F403
+from rushlight.nn.functional._pooling import *  # noqa: F403
+from rushlight.nn.functional._softmax import *  # noqa: F403

@@ -1,0 +1,3 @@
+"""The activation functions."""
+
+__all__: list[str] = []

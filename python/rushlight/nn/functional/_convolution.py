@@ -1,0 +1,3 @@
+"""The convolution functions."""
+
+__all__: list[str] = []

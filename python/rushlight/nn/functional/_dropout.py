@@ -1,0 +1,3 @@
+"""The dropout functions."""
+
+__all__: list[str] = []

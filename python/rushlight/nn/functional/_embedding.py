@@ -1,0 +1,3 @@
+"""The embedding functions."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""The linear functions."""
+
+__all__: list[str] = []

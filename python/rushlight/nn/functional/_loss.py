@@ -1,0 +1,3 @@
+"""The loss functions."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""The normalization functions."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""The padding functions."""
+
+__all__: list[str] = []

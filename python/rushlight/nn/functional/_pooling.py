@@ -1,0 +1,3 @@
+"""The pooling functions."""
+
+__all__: list[str] = []

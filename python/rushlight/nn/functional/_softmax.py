@@ -1,0 +1,3 @@
+"""The softmax functions."""
+
+__all__: list[str] = []

@@ -1,0 +1,89 @@
+#include "autograd/accumulate.h"
+
+#include <mutex>
+
+#include "core/host.h"
+#include "core/system.h"
+#include "dispatch/history.h"
+#include "dispatch/modes.h"
+#include "ops/arithmetic.h"
+#include "ops/copy.h"
+#include "ops/sum.h"
+
+namespace rushlight::autograd {
+namespace {
+
+/// Whether the caller's handle is the only way to reach the tensor's memory, and covers all of it.
+bool is_exclusive(const Tensor& tensor) {
+  const TensorImpl& impl = *tensor.impl();
+  if (impl.use_count() != 1 || tensor.requires_grad() || tensor.storage().is_exposed()) return false;
+  const bool has_private_base = impl.base && impl.base->use_count() == 1 && impl.base->storage == impl.storage;
+  return tensor.storage().use_count() == (has_private_base ? 2 : 1) && tensor.is_dense() &&
+         tensor.numel() * tensor.itemsize() == tensor.storage().bytes();
+}
+
+bool is_laid_out_for(const Tensor& grad, const Tensor& tensor) {
+  if (!tensor.is_dense()) return grad.is_contiguous();
+  return same_strides(tensor.sizes(), grad.strides(), tensor.strides()) &&
+         grad.storage().layout() == tensor.storage().layout();
+}
+
+// Kernels give up the host's lock, so without this two threads' passes could add to one `.grad` at once.
+std::mutex& accumulation_mutex() {
+  static std::mutex mutex;
+  [[maybe_unused]] static const bool watches_forks = [] {
+    system::around_fork(nullptr, nullptr, [] { new (&mutex) std::mutex; });
+    return true;
+  }();
+  return mutex;
+}
+
+}  // namespace
+
+Tensor conform(Tensor grad, const Node::Output& output, const Node& source) {
+  if (grad.sizes() != output.sizes) {
+    if (!broadcasts_to(output.sizes, grad.sizes())) {
+      fail(source.name(), " returned an invalid gradient: expected the shape ", output.sizes, ", but got ",
+           grad.sizes());
+    }
+    grad = ops::sum_to_size(grad, output.sizes);
+  }
+  if (grad.dtype() != output.dtype || grad.device() != output.device) grad = ops::to(grad, output.device, output.dtype);
+  return grad;
+}
+
+void add_to(Tensor& total, Tensor grad) {
+  if (!total.defined()) {
+    total = std::move(grad);
+    return;
+  }
+  if (!modes.grad_enabled) {
+    if (!is_exclusive(total)) std::swap(total, grad);
+    if (is_exclusive(total)) {
+      ops::add.in_place(total, grad);
+      return;
+    }
+  }
+  total = total + grad;
+}
+
+void accumulate_grad(const Tensor& tensor, Tensor grad) {
+  // Declared before the lock: freeing a tensor can run Python code.
+  Tensor old;
+  const auto lock = lock_politely(accumulation_mutex());
+  old = grad_of(tensor);
+  if (old.defined() && !modes.grad_enabled) {
+    ops::add.in_place(old, grad);
+  } else if (old.defined()) {
+    set_grad(tensor, old + grad);
+  } else if (is_exclusive(grad) && is_laid_out_for(grad, tensor)) {
+    set_grad(tensor, grad.impl()->base ? grad.alias() : std::move(grad));
+  } else {
+    Tensor copy =
+        tensor.is_dense() ? Tensor::empty_like(tensor) : Tensor::empty(tensor.sizes(), tensor.dtype(), tensor.device());
+    ops::copy.in_place(copy, grad);
+    set_grad(tensor, std::move(copy));
+  }
+}
+
+}  // namespace rushlight::autograd

@@ -1,0 +1,42 @@
+// Lets nanobind functions take and return the library's own types.
+#pragma once
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+
+#include "bindings/descriptors.h"
+#include "bindings/tensor.h"
+
+namespace nanobind::detail {
+
+/// None, where an argument allows it, is an undefined tensor.
+template <>
+struct type_caster<rushlight::Tensor> {
+  NB_TYPE_CASTER(rushlight::Tensor, const_name("Tensor"))
+
+  bool from_python(handle source, uint32_t flags, cleanup_list* /*cleanup*/) noexcept {
+    if (source.is_none()) return (flags & static_cast<uint32_t>(cast_flags::accepts_none)) != 0;
+    if (!rushlight::python::is_tensor(source)) return false;
+    value = rushlight::python::tensor_of(source);
+    return true;
+  }
+  static handle from_cpp(const rushlight::Tensor& tensor, rv_policy /*policy*/, cleanup_list* /*cleanup*/) noexcept {
+    return rushlight::python::guarded([&] { return rushlight::python::to_python(tensor).release().ptr(); });
+  }
+};
+
+template <>
+struct type_caster<rushlight::DType> {
+  NB_TYPE_CASTER(rushlight::DType, const_name("dtype"))
+
+  bool from_python(handle source, uint32_t /*flags*/, cleanup_list* /*cleanup*/) noexcept {
+    const std::optional<rushlight::DType> dtype = rushlight::python::as_dtype(source);
+    value = dtype.value_or(rushlight::DType::Bool);
+    return dtype.has_value();
+  }
+  static handle from_cpp(rushlight::DType dtype, rv_policy /*policy*/, cleanup_list* /*cleanup*/) noexcept {
+    return rushlight::python::to_python(dtype).release();
+  }
+};
+
+}  // namespace nanobind::detail

@@ -1,0 +1,74 @@
+// Python as the library's host: the GIL, signals, warnings and exceptions.
+#include "core/host.h"
+
+#include "bindings/python.h"
+
+namespace rushlight::python {
+namespace {
+
+PyObject* out_of_memory_error = nullptr;
+
+PyObject* exception_type(ErrorKind kind) {
+  switch (kind) {
+    case ErrorKind::Index: return PyExc_IndexError;
+    case ErrorKind::Value: return PyExc_ValueError;
+    case ErrorKind::Type: return PyExc_TypeError;
+    case ErrorKind::NotImplemented: return PyExc_NotImplementedError;
+    case ErrorKind::OutOfMemory: return out_of_memory_error;
+    case ErrorKind::Overflow: return PyExc_OverflowError;
+    case ErrorKind::Buffer: return PyExc_BufferError;
+    case ErrorKind::Runtime: break;
+  }
+  return PyExc_RuntimeError;
+}
+
+}  // namespace
+
+void raise_in_python(std::string_view culprit) {
+  try {
+    throw;
+  } catch (Error& error) {
+    if (!culprit.empty()) error.blame(culprit);
+    PyErr_SetString(exception_type(error.kind()), error.what());
+  } catch (nb::python_error& error) {
+    error.restore();
+  } catch (const std::bad_alloc&) {
+    PyErr_SetString(out_of_memory_error, "out of memory");
+  } catch (const nb::cast_error&) {
+    PyErr_SetString(PyExc_TypeError,
+                    text(culprit, culprit.empty() ? "" : ": ", "an argument has the wrong type").c_str());
+  } catch (const std::exception& error) {
+    PyErr_SetString(PyExc_RuntimeError, error.what());
+  }
+}
+
+void release_anywhere(PyObject* object) {
+  if (object == nullptr || Py_IsInitialized() == 0) return;
+  const PyGILState_STATE state = PyGILState_Ensure();
+  Py_DECREF(object);
+  PyGILState_Release(state);
+}
+
+void bind_host(nb::module_& module) {
+  out_of_memory_error = PyErr_NewExceptionWithDoc("rushlight.OutOfMemoryError", "A tensor could not be allocated.",
+                                                  PyExc_RuntimeError, nullptr);
+  module.attr("OutOfMemoryError") = nb::handle(out_of_memory_error);
+  nb::register_exception_translator([](const std::exception_ptr& thrown, void* /*payload*/) {
+    try {
+      std::rethrow_exception(thrown);
+    } catch (const Error&) {
+      raise_in_python();
+    }
+  });
+
+  host.unlock = []() -> void* { return PyGILState_Check() != 0 ? PyEval_SaveThread() : nullptr; };
+  host.relock = [](void* token) { PyEval_RestoreThread(static_cast<PyThreadState*>(token)); };
+  host.poll_interrupt = [] {
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+  };
+  host.warn = [](const char* message) {
+    if (PyErr_WarnEx(PyExc_UserWarning, message, 1) != 0) throw nb::python_error();
+  };
+}
+
+}  // namespace rushlight::python

@@ -1,0 +1,271 @@
+// Every operator record as a Python function and a Tensor method, with its in-place and `out=` forms.
+#include "bindings/operators.h"
+
+#include <structmember.h>
+
+#include <map>
+
+#include "dispatch/call.h"
+#include "dispatch/history.h"
+
+namespace rushlight::python {
+namespace {
+
+/// The overloads that answer to one name.
+struct OverloadSet {
+  std::string name;
+  bool is_in_place = false;
+  std::vector<Overload> overloads;
+};
+
+struct OperatorObject {
+  PyObject head;
+  vectorcallfunc vectorcall;
+  const OverloadSet* set;
+};
+
+using Namespace = std::map<std::string, OverloadSet>;
+
+PyTypeObject* function_type = nullptr;
+PyTypeObject* method_type = nullptr;
+PyObject* ops_module = nullptr;
+PyObject* return_types_module = nullptr;
+
+const OverloadSet& set_of(PyObject* self) { return *reinterpret_cast<OperatorObject*>(self)->set; }
+
+/// Made on first use, to keep the import short.
+PyTypeObject* named_tuple_type(const Op& op) {
+  static std::vector<PyTypeObject*> types(all_ops().size());
+  PyTypeObject*& type = types[op.id()];
+  if (type != nullptr) return type;
+  const auto lasting = [](const std::string& name) { return PyUnicode_AsUTF8(nb::str(name.c_str()).release().ptr()); };
+  std::vector<PyStructSequence_Field> fields;
+  for (const std::string_view name : op.schema().result_names) fields.push_back({lasting(std::string(name)), nullptr});
+  const auto count = static_cast<int>(fields.size());
+  fields.push_back({});
+  PyStructSequence_Desc description{lasting(text("rushlight.return_types.", op.name())), nullptr, fields.data(), count};
+  type = PyStructSequence_NewType(&description);
+  if (type == nullptr) throw nb::python_error();
+  nb::handle(return_types_module).attr(std::string(op.name()).c_str()) = nb::handle(reinterpret_cast<PyObject*>(type));
+  return type;
+}
+
+nb::object present(const Op& op, Tensors results) {
+  switch (op.schema().result_form) {
+    case ResultForm::Tensor: return to_python(std::move(results[0]));
+    case ResultForm::Tuple: return to_python(results);
+    case ResultForm::Bool: return nb::bool_(results[0].item().to<bool>());
+    case ResultForm::None: return nb::none();
+    case ResultForm::NamedTuple: break;
+  }
+  nb::object tuple = owned(PyStructSequence_New(named_tuple_type(op)));
+  for (int64_t i = 0; i < results.size(); ++i)
+    PyStructSequence_SetItem(tuple.ptr(), i, to_python(results[i]).release().ptr());
+  return tuple;
+}
+
+Tensors output_tensors(nb::handle out) {
+  if (is_tensor(out)) return {tensor_of(out)};
+  check<ErrorKind::Type>(PyTuple_Check(out.ptr()) || PyList_Check(out.ptr()),
+                         "out must be a Tensor or a tuple of them, not ", class_name(out));
+  Tensors tensors;
+  for (const nb::handle item : out) {
+    check<ErrorKind::Type>(is_tensor(item), "out must hold Tensors, not ", class_name(item));
+    tensors.push_back(tensor_of(item));
+  }
+  return tensors;
+}
+
+nb::object run(const OverloadSet& set, const Op& op, const Arguments& arguments) {
+  if (set.is_in_place) {
+    check<ErrorKind::Type>(arguments.values()[0].is_tensor() && !arguments.out().is_valid(),
+                           "expected a Tensor to change, and no out");
+    call_in_place(op, arguments.values());
+    return to_python(arguments.values()[0].tensor());
+  }
+  Tensors results = arguments.out().is_valid() ? output_tensors(arguments.out()) : call(op, arguments.values());
+  if (arguments.out().is_valid()) {
+    // A factory's `out` also says which dtype to make.
+    Values values(arguments.values());
+    const int dtype = op.schema().find("dtype");
+    if (dtype >= 0 && values[dtype].is_none() && results.size() == 1) values[dtype] = results[0].dtype();
+    call_out(op, values, results);
+  }
+  if (arguments.requires_grad()) set_requires_grad(results[0], true);
+  return present(op, std::move(results));
+}
+
+nb::object dispatch(const OverloadSet& set, const PythonCall& call) {
+  Arguments arguments;
+  for (const Overload& overload : set.overloads) {
+    if (arguments.match(overload, call)) return run(set, *overload.op, arguments);
+  }
+  return {};
+}
+
+[[noreturn]] void complain(const OverloadSet& set, const PythonCall& call) {
+  std::string message = set.overloads.size() > 1 ? "the arguments fit none of these forms" : "";
+  for (const Overload& overload : set.overloads) {
+    std::string reason;
+    Arguments().match(overload, call, &reason);
+    message += set.overloads.size() > 1 ? text("\n  ", overload.op->signature, ": ", reason) : reason;
+  }
+  fail<ErrorKind::Type>(message);
+}
+
+PyObject* vectorcall(PyObject* self, PyObject* const* arguments, size_t count, PyObject* keyword_names) {
+  const OverloadSet& set = set_of(self);
+  const auto body = [&] {
+    const PythonCall call{arguments, PyVectorcall_NARGS(count), keyword_names};
+    nb::object result = dispatch(set, call);
+    if (!result.is_valid()) complain(set, call);
+    return result.release().ptr();
+  };
+  return guarded(body, set.name);
+}
+
+PyObject* bind_to(PyObject* self, PyObject* instance, PyObject* /*owner*/) {
+  return instance == nullptr || instance == Py_None ? Py_NewRef(self) : PyMethod_New(self, instance);
+}
+
+PyObject* get_name(PyObject* self, void* /*closure*/) { return PyUnicode_FromString(set_of(self).name.c_str()); }
+
+PyObject* get_doc(PyObject* self, void* /*closure*/) {
+  const OverloadSet& set = set_of(self);
+  std::string doc;
+  for (const Overload& overload : set.overloads) {
+    const Op& op = *overload.op;
+    doc += text(set.name, op.signature + op.name().size(), "\n", *op.doc != '\0' ? text("    ", op.doc, "\n") : "");
+  }
+  if (set.is_in_place) doc += "\nThe result is written to the tensor itself, which is returned.\n";
+  return PyUnicode_FromString(doc.c_str());
+}
+
+PyObject* get_signatures(PyObject* self, void* /*closure*/) {
+  return guarded([&] {
+    nb::list signatures;
+    for (const Overload& overload : set_of(self).overloads)
+      signatures.append(
+          nb::make_tuple(overload.op->signature, overload.op->has(Factory), overload.op->has(View | MethodOnly)));
+    return signatures.release().ptr();
+  });
+}
+
+PyObject* represent(PyObject* self) {
+  return PyUnicode_FromFormat("<rushlight operator %s>", set_of(self).name.c_str());
+}
+
+/// Pickled, like any function, by where it can be found.
+PyObject* reduce(PyObject* self, PyObject* /*unused*/) {
+  return guarded([&] {
+    const std::string& name = set_of(self).name;
+    const nb::object resolve = nb::module_::import_("pkgutil").attr("resolve_name");
+    return nb::make_tuple(
+               resolve,
+               nb::make_tuple(
+                   text(Py_TYPE(self) == method_type ? "rushlight:Tensor." : "rushlight._C:ops.", name).c_str()))
+        .release()
+        .ptr();
+  });
+}
+
+PyTypeObject* make_type(const char* name, bool is_method) {
+  static auto members = std::to_array<PyMemberDef>(
+      {{"__vectorcalloffset__", T_PYSSIZET, offsetof(OperatorObject, vectorcall), READONLY, nullptr}, {}});
+  static auto methods = std::to_array<PyMethodDef>({{"__reduce__", reduce, METH_NOARGS, nullptr}, {}});
+  static auto properties = std::to_array<PyGetSetDef>({
+      {"__name__", get_name, nullptr, nullptr, nullptr},
+      {"__qualname__", get_name, nullptr, nullptr, nullptr},
+      {"__doc__", get_doc, nullptr, nullptr, nullptr},
+      {"_signatures", get_signatures, nullptr,
+       "For each overload: its signature, whether it is a factory, and whether it refuses out.", nullptr},
+      {},
+  });
+  std::vector<PyType_Slot> slots{
+      {Py_tp_call, reinterpret_cast<void*>(PyVectorcall_Call)},
+      {Py_tp_repr, reinterpret_cast<void*>(represent)},
+      {Py_tp_members, members.data()},
+      {Py_tp_methods, methods.data()},
+      {Py_tp_getset, properties.data()},
+  };
+  if (is_method) slots.push_back({Py_tp_descr_get, reinterpret_cast<void*>(bind_to)});
+  slots.push_back({});
+  const auto flags =
+      static_cast<unsigned>(Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_IMMUTABLETYPE |
+                            Py_TPFLAGS_DISALLOW_INSTANTIATION | (is_method ? Py_TPFLAGS_METHOD_DESCRIPTOR : 0));
+  PyType_Spec spec{name, sizeof(OperatorObject), 0, flags, slots.data()};
+  return reinterpret_cast<PyTypeObject*>(owned(PyType_FromSpec(&spec)).release().ptr());
+}
+
+void add_overload(Namespace& space, const Op& op, std::string_view name, bool is_in_place) {
+  const std::string full_name = text(name, is_in_place ? "_" : "");
+  OverloadSet& set = space[full_name];
+  set.name = full_name;
+  set.is_in_place = is_in_place;
+  set.overloads.emplace_back(op);
+}
+
+void publish(const Namespace& space, PyTypeObject* type, nb::handle owner) {
+  for (const auto& [name, set] : space) {
+    auto* object = PyObject_New(OperatorObject, type);
+    const nb::object callable = owned(reinterpret_cast<PyObject*>(object));
+    object->vectorcall = vectorcall;
+    object->set = &set;
+    owner.attr(name.c_str()) = callable;
+  }
+}
+
+}  // namespace
+
+nb::handle python_operator(const char* name) { return nb::object(nb::handle(ops_module).attr(name)).release(); }
+
+nb::object try_call(nb::handle callable, std::initializer_list<PyObject*> arguments) {
+  const OverloadSet& set = set_of(callable.ptr());
+  try {
+    return dispatch(set, {arguments.begin(), std::ssize(arguments), nullptr});
+  } catch (Error& error) {
+    error.blame(set.name);
+    throw;
+  }
+}
+
+void bind_operators(nb::module_& module) {
+  // Python objects point into these until the process ends.
+  static auto& functions = *new Namespace;
+  static auto& methods = *new Namespace;
+  nb::list public_names;
+  for (const Op* op : all_ops()) {
+    const std::vector<Parameter>& parameters = op->schema().parameters;
+    const bool is_method =
+        !op->has(FunctionOnly | Internal) && !parameters.empty() && parameters[0].type <= ParameterType::Operand;
+    std::vector<std::string_view> names = split_trimmed(op->aliases, ',');
+    names.push_back(op->name());
+    for (const std::string_view name : names) {
+      if (!op->has(InPlaceOnly | MethodOnly)) add_overload(functions, *op, name, false);
+      if (!op->has(InPlaceOnly | MethodOnly | Internal)) public_names.append(nb::str(name.data(), name.size()));
+      if (!op->has(InPlaceOnly) && is_method) add_overload(methods, *op, name, false);
+      if (op->has(InPlace | InPlaceOnly)) add_overload(functions, *op, name, true);
+      if (op->has(InPlace | InPlaceOnly) && is_method) add_overload(methods, *op, name, true);
+    }
+  }
+  function_type = make_type("rushlight._C.Operator", false);
+  method_type = make_type("rushlight._C.OperatorMethod", true);
+
+  nb::module_ ops = module.def_submodule("ops", "Every operator as a function. `__all__` names the public ones.");
+  publish(functions, function_type, ops);
+  publish(methods, method_type, reinterpret_cast<PyObject*>(tensor_type));
+  ops.attr("__all__") = public_names;
+  ops_module = ops.release().ptr();
+
+  nb::module_ return_types = module.def_submodule("return_types", "The named tuples that operators return.");
+  return_types.def("__getattr__", [](const char* name) {
+    for (const Op* op : all_ops()) {
+      if (op->name() == name && op->schema().result_form == ResultForm::NamedTuple)
+        return nb::borrow(reinterpret_cast<PyObject*>(named_tuple_type(*op)));
+    }
+    throw nb::attribute_error(text("no operator named '", name, "' returns a named tuple").c_str());
+  });
+  return_types_module = return_types.release().ptr();
+}
+
+}  // namespace rushlight::python

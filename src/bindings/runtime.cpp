@@ -1,0 +1,63 @@
+// Settings and statistics of the process.
+#include "bindings/casters.h"
+#include "core/threads.h"
+#include "cpu/backend.h"
+#include "dispatch/modes.h"
+
+namespace rushlight::python {
+namespace {
+
+class CallLog final : public Interceptor {
+ public:
+  CallLog() : outer_(std::exchange(modes.interceptor, this)) {}
+  ~CallLog() override { modes.interceptor = outer_; }
+
+  Tensors intercept(const Op& op, Args args, FunctionRef<Tensors(Args)> proceed) override {
+    signatures.append(op.signature);
+    return outer_ != nullptr ? outer_->intercept(op, args, proceed) : proceed(args);
+  }
+
+  nb::list signatures;
+
+ private:
+  Interceptor* outer_;
+};
+
+nb::list operator_signatures() {
+  nb::list signatures;
+  for (const Op* op : all_ops()) signatures.append(op->signature);
+  return signatures;
+}
+
+nb::dict memory_stats() {
+  const AllocatorStats stats = allocator_stats();
+  nb::dict result;
+  result["in_use"] = stats.in_use;
+  result["peak_in_use"] = stats.peak_in_use;
+  result["reserved"] = stats.reserved;
+  return result;
+}
+
+const Part part([](nb::module_& module) {
+  module.def("get_num_threads", thread_count, "The number of threads that kernels use.");
+  module.def("set_num_threads", set_thread_count, nb::arg("threads"), "Sets the number of threads that kernels use.");
+  module.def("get_default_dtype", default_dtype, "The dtype that Python floats give.");
+  module.def("set_default_dtype", set_default_dtype, nb::arg("d"), "Sets the dtype that Python floats give.");
+  module.def("_instruction_set", cpu::instruction_set);
+  module.def("_memory_stats", memory_stats);
+  module.def("_release_cached_memory", release_cached_memory);
+  module.def("_layout_conversions", Storage::conversion_count);
+  module.def("_has_hidden_layout", [](const Tensor& tensor) { return tensor.storage().layout().has_value(); });
+  module.def("_operator_signatures", operator_signatures);
+  module.def(
+      "_log_calls",
+      [](const nb::callable& function) {
+        const CallLog log;
+        function();
+        return log.signatures;
+      },
+      "Runs a function, and returns the signature of each operator that it called.");
+});
+
+}  // namespace
+}  // namespace rushlight::python

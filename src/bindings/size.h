@@ -1,0 +1,12 @@
+#pragma once
+
+#include "bindings/python.h"
+#include "core/shape.h"
+
+namespace rushlight::python {
+
+/// A `rushlight.Size`.
+nb::object make_size(Ints sizes);
+nb::object make_int_tuple(Ints values);
+
+}  // namespace rushlight::python

@@ -1,0 +1,183 @@
+// The properties and methods of a tensor that describe it, rather than compute with it.
+#include "bindings/arguments.h"
+#include "bindings/casters.h"
+#include "bindings/size.h"
+#include "core/access.h"
+#include "dispatch/history.h"
+#include "ops/views.h"
+
+namespace rushlight::python {
+namespace {
+
+nb::object box(nb::object value) { return value; }
+nb::object box(bool value) { return nb::bool_(value); }
+nb::object box(int64_t value) { return nb::int_(value); }
+template <class T>
+nb::object box(T value) {
+  return to_python(std::move(value));
+}
+
+/// A CPython getter, or a method without arguments, from a captureless lambda that takes the tensor.
+template <class Unused, class Read>
+PyObject* read(PyObject* self, Unused* /*unused*/) {
+  return guarded([&] { return box(Read()(tensor_of(self))).release().ptr(); });
+}
+
+template <class Read>
+PyGetSetDef property(const char* name, const char* doc, Read /*read*/, setter write = nullptr) {
+  return {name, read<void, Read>, write, doc, nullptr};
+}
+
+template <class Read>
+PyMethodDef method(const char* name, const char* doc, Read /*read*/) {
+  return {name, read<PyObject, Read>, METH_NOARGS, doc};
+}
+
+/// `size` and `stride`: all dimensions, or the one that `dim` names.
+template <Ints (Tensor::*Values)() const, nb::object (*MakeTuple)(Ints)>
+PyObject* by_dimension(PyObject* self, PyObject* const* arguments, Py_ssize_t count, PyObject* keywords) {
+  return guarded([&] {
+    const Ints values = (tensor_of(self).*Values)();
+    const int64_t given = count + (keywords != nullptr ? PyTuple_GET_SIZE(keywords) : 0);
+    check<ErrorKind::Type>(
+        given <= 1 && (given == count || PyUnicode_CompareWithASCIIString(PyTuple_GET_ITEM(keywords, 0), "dim") == 0),
+        "expected at most one argument, dim");
+    if (given == 0 || arguments[0] == Py_None) return MakeTuple(values).release().ptr();
+    const std::optional<int64_t> dim = as_integer(arguments[0]);
+    if (!dim) fail<ErrorKind::Type>("dim must be an int, not ", class_name(arguments[0]));
+    check<ErrorKind::Index>(!values.empty(), "dimension ", *dim, " was asked for, but the tensor has no dimensions");
+    return PyLong_FromLongLong(values[wrap_dim(*dim, values.size())]);
+  });
+}
+
+template <class Function>
+PyMethodDef fast_method(const char* name, const char* doc, Function* function) {
+  return {name, reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(function)), METH_FASTCALL | METH_KEYWORDS,
+          doc};
+}
+
+int assign_requires_grad(PyObject* self, PyObject* value, void* /*closure*/) {
+  return guarded([&] {
+    check(value != nullptr && PyBool_Check(value), "requires_grad must be a bool");
+    check(is_leaf(tensor_of(self)), "requires_grad can only be set on leaf tensors. Use detach() to get one.");
+    set_requires_grad(tensor_of(self), value == Py_True);
+    return 0;
+  });
+}
+
+int assign_grad(PyObject* self, PyObject* value, void* /*closure*/) {
+  return guarded([&] {
+    const bool clears = value == nullptr || value == Py_None;
+    if (!clears && !is_tensor(value)) fail<ErrorKind::Type>("grad must be a Tensor or None, not ", class_name(value));
+    set_grad(tensor_of(self), clears ? Tensor() : tensor_of(value));
+    return 0;
+  });
+}
+
+int assign_data(PyObject* self, PyObject* value, void* /*closure*/) {
+  return guarded([&] {
+    check<ErrorKind::Type>(value != nullptr && is_tensor(value), "data must be a Tensor");
+    set_data(tensor_of(self), tensor_of(value));
+    return 0;
+  });
+}
+
+nb::object nested_list(const Tensor& tensor, const Access& access, const std::byte* first, int64_t dim) {
+  if (dim == tensor.dim()) return element_to_python(Scalar::load(first, tensor.dtype()), tensor.dtype());
+  nb::object list = owned(PyList_New(tensor.sizes()[dim]));
+  for (int64_t i = 0; i < tensor.sizes()[dim]; ++i) {
+    PyList_SET_ITEM(
+        list.ptr(), i,
+        nested_list(tensor, access, first + i * access.strides()[dim] * tensor.itemsize(), dim + 1).release().ptr());
+  }
+  return list;
+}
+
+Tensor reversed_dims(const Tensor& tensor) {
+  Dims order;
+  for (int64_t dim = tensor.dim() - 1; dim >= 0; --dim) order.push_back(dim);
+  return ops::permute(tensor, order);
+}
+
+Tensor matrix_transpose(const Tensor& tensor) {
+  check(tensor.dim() >= 2, "mT needs a matrix or a batch of them, but the shape is ", tensor.sizes());
+  return ops::transpose(tensor, -2, -1);
+}
+
+void add_description() {
+  using T = const Tensor&;
+  static std::array properties{
+      property("shape", "The size of each dimension.", [](T t) { return make_size(t.sizes()); }),
+      property("ndim", "The number of dimensions.", [](T t) { return t.dim(); }),
+      property("dtype", "The type of the elements.", [](T t) { return t.dtype(); }),
+      property("device", "Where the elements are.", [](T t) { return t.device(); }),
+      property("layout", "How the elements are stored.", [](T /*t*/) { return nb::borrow(strided_layout()); }),
+      property("itemsize", "The bytes of one element.", [](T t) { return t.itemsize(); }),
+      property("nbytes", "The bytes of all elements.", [](T t) { return t.numel() * t.itemsize(); }),
+      property("is_cpu", nullptr, [](T t) { return t.device().type == DeviceType::CPU; }),
+      property("is_cuda", nullptr, [](T t) { return t.device().type == DeviceType::CUDA; }),
+      property("is_meta", nullptr, [](T t) { return t.device().type == DeviceType::Meta; }),
+      property("is_sparse", nullptr, [](T /*t*/) { return false; }),
+      property("T", "A view with the dimensions reversed.", [](T t) { return reversed_dims(t); }),
+      property("mT", "A view with the last two dimensions swapped.", [](T t) { return matrix_transpose(t); }),
+      property(
+          "requires_grad", "Whether operations on this tensor are recorded.", [](T t) { return t.requires_grad(); },
+          assign_requires_grad),
+      property(
+          "grad", "The gradient that backward passes have accumulated, or None.", [](T t) { return grad_of(t); },
+          assign_grad),
+      property(
+          "data", "The same memory, with writes that autograd does not see.", [](T t) { return data_of(t); },
+          assign_data),
+      property("is_leaf", "Whether no recorded operation made this tensor.", [](T t) { return is_leaf(t); }),
+      property("retains_grad", "Whether retain_grad() was called.", [](T t) { return retains_grad(t); }),
+      property("_base", nullptr, [](T t) { return Tensor(t.impl()->base); }),
+      property("_version", nullptr, [](T t) { return int64_t{t.version()}; }),
+  };
+  static std::array methods{
+      fast_method("size", "The shape, or the size of one dimension.", by_dimension<&Tensor::sizes, make_size>),
+      fast_method("stride", "The strides in elements, or the stride of one dimension.",
+                  by_dimension<&Tensor::strides, make_int_tuple>),
+      method("dim", "The number of dimensions.", [](T t) { return t.dim(); }),
+      method("ndimension", "The number of dimensions.", [](T t) { return t.dim(); }),
+      method("numel", "The number of elements.", [](T t) { return t.numel(); }),
+      method("nelement", "The number of elements.", [](T t) { return t.numel(); }),
+      method("element_size", "The bytes of one element.", [](T t) { return t.itemsize(); }),
+      method("storage_offset", "The index of the first element in the storage.", [](T t) { return t.offset(); }),
+      method("is_floating_point", "Whether the dtype is a floating-point type.",
+             [](T t) { return is_floating(t.dtype()); }),
+      method("is_complex", "Whether the dtype is a complex type.", [](T /*t*/) { return false; }),
+      method("is_signed", "Whether the dtype has negative values.", [](T t) { return info(t.dtype()).is_signed; }),
+      method("item", "The value of a tensor with one element, as a Python number.",
+             [](T t) { return element_to_python(t.item(), t.dtype()); }),
+      method("tolist", "The elements as nested lists of Python numbers.",
+             [](T t) {
+               const Access access = Access::read(t);
+               return nested_list(t, access, access.data(), 0);
+             }),
+      method("data_ptr", "The address of the first element.",
+             [](T t) {
+               if (t.numel() == 0 || t.device().type == DeviceType::Meta) return int64_t{0};
+               return reinterpret_cast<int64_t>(t.storage().expose()) + t.offset() * t.itemsize();
+             }),
+  };
+  add_properties(properties);
+  add_methods(methods);
+}
+
+const Part part([](nb::module_& /*module*/) {
+  add_description();
+  add_method(
+      "is_contiguous",
+      [](const Tensor& self, nb::handle memory_format) {
+        const std::optional<MemoryFormat> format =
+            memory_format.is_none() ? MemoryFormat::Contiguous : as_memory_format(memory_format);
+        if (!format)
+          fail<ErrorKind::Type>("is_contiguous: expected a memory_format, but got ", class_name(memory_format));
+        return self.is_contiguous(*format);
+      },
+      nb::arg("memory_format") = nb::none(), "Whether the strides put the elements in the given order, with no gaps.");
+});
+
+}  // namespace
+}  // namespace rushlight::python

@@ -1,0 +1,220 @@
+// The caching allocator.
+//
+// malloc returns large blocks to the system at once, so a training step would fault in and zero all of its
+// activations again. Here large requests are cut, best fit first, from segments of huge pages, and freed blocks merge
+// with their neighbours. Unused segments go back to the system when
+//   - none of them can serve a request, so that changing shapes cannot pile them up;
+//   - they have been idle for a while; or
+//   - they add up to a large share of the memory that the process may use.
+#include "core/allocator.h"
+
+#include <algorithm>
+#include <chrono>
+#include <cstdlib>
+#include <mutex>
+#include <set>
+
+#include "core/error.h"
+#include "core/system.h"
+
+namespace rushlight {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+// Below this, malloc's own free lists keep the memory.
+constexpr size_t kSmallestCached = size_t{32} << 10U;
+// Pages cost nothing until they are touched, so a segment can be roomy.
+constexpr size_t kSmallestSegment = size_t{64} << 20U;
+// A request does not split a free block this many times its size: a long-lived small tensor would pin all of it.
+constexpr size_t kLargestSplitRatio = 8;
+constexpr size_t kBlockGranularity = 512;
+// Long enough that faulting the pages in again is a negligible share of the time.
+constexpr auto kIdleLifetime = std::chrono::seconds(20);
+constexpr size_t kIdleShareOfLimit = 4;
+
+struct Block {
+  std::byte* start;
+  size_t size;
+  Block* previous = nullptr;  // neighbours within the segment
+  Block* next = nullptr;
+  bool is_free = false;
+  Clock::time_point freed_at{};
+
+  bool is_whole_segment() const { return previous == nullptr && next == nullptr; }
+};
+
+struct BySize {
+  bool operator()(const Block* a, const Block* b) const {
+    return a->size != b->size ? a->size < b->size : a->start < b->start;
+  }
+};
+
+size_t round_to(size_t bytes, size_t multiple) { return (bytes + multiple - 1) / multiple * multiple; }
+
+class Arena {
+ public:
+  static Arena& instance() {
+    // Never destroyed, as tensors may outlive static destructors.
+    static Arena* const arena = [] {
+      const auto unlock = [] { instance().mutex_.unlock(); };
+      system::around_fork([] { instance().mutex_.lock(); }, unlock, unlock);
+      return new Arena;
+    }();
+    return *arena;
+  }
+
+  /// Null if there is no memory.
+  Block* allocate(size_t bytes) {
+    if (bytes > limit_) return nullptr;
+    bytes = round_to(bytes, kBlockGranularity);
+    const std::scoped_lock lock(mutex_);
+    Block* block = take_best_fit(bytes);
+    if (block == nullptr) block = map_segment(bytes);
+    if (block == nullptr) return nullptr;
+    if (block->size - bytes >= kSmallestCached) split(block, bytes);
+    stats_.in_use += block->size;
+    stats_.peak_in_use = std::max(stats_.peak_in_use, stats_.in_use);
+    return block;
+  }
+
+  void free(Block* block) {
+    const std::scoped_lock lock(mutex_);
+    stats_.in_use -= block->size;
+    if (block->next != nullptr && block->next->is_free) {
+      free_.erase(block->next);
+      absorb_next(block);
+    }
+    if (block->previous != nullptr && block->previous->is_free) {
+      block = block->previous;
+      free_.erase(block);
+      absorb_next(block);
+    }
+    const Clock::time_point now = Clock::now();
+    block->is_free = true;
+    block->freed_at = now;
+    free_.insert(block);
+    if (block->is_whole_segment() && cached() > limit_ / kIdleShareOfLimit) {
+      unmap_idle([&](const Block&) { return cached() > limit_ / kIdleShareOfLimit; });
+    }
+    if (now - last_sweep_ > kIdleLifetime / 2) {
+      last_sweep_ = now;
+      unmap_idle([&](const Block& idle) { return now - idle.freed_at > kIdleLifetime; });
+    }
+  }
+
+  void release_cached() {
+    const std::scoped_lock lock(mutex_);
+    unmap_idle([](const Block&) { return true; });
+  }
+
+  AllocatorStats stats() {
+    const std::scoped_lock lock(mutex_);
+    return stats_;
+  }
+
+ private:
+  size_t cached() const { return stats_.reserved - stats_.in_use; }
+
+  Block* take_best_fit(size_t bytes) {
+    Block key{.start = nullptr, .size = bytes};
+    const auto found = free_.lower_bound(&key);
+    if (found == free_.end()) return nullptr;
+    Block* block = *found;
+    if (block->is_whole_segment() && block->size > kLargestSplitRatio * std::max(bytes, kSmallestSegment)) {
+      return nullptr;
+    }
+    free_.erase(found);
+    block->is_free = false;
+    return block;
+  }
+
+  Block* map_segment(size_t bytes) {
+    size_t size = round_to(std::max(bytes, kSmallestSegment), system::kHugePageBytes);
+    // A quarter above the peak in use leaves a repeating workload room to settle.
+    const size_t peak = std::max(stats_.peak_in_use, stats_.in_use + size);
+    const size_t budget = std::min(limit_, peak + peak / 4 + kSmallestSegment);
+    unmap_idle([&](const Block&) { return stats_.reserved + size > budget; });
+    void* start = system::map_pages(size);
+    if (start == nullptr) {
+      unmap_idle([](const Block&) { return true; });
+      size = round_to(bytes, system::kHugePageBytes);
+      start = system::map_pages(size);
+    }
+    if (start == nullptr) return nullptr;
+    stats_.reserved += size;
+    return new Block{.start = static_cast<std::byte*>(start), .size = size};
+  }
+
+  void split(Block* block, size_t bytes) {
+    auto* rest = new Block{.start = block->start + bytes,
+                           .size = block->size - bytes,
+                           .previous = block,
+                           .next = block->next,
+                           .is_free = true};
+    if (rest->next != nullptr) rest->next->previous = rest;
+    block->next = rest;
+    block->size = bytes;
+    free_.insert(rest);
+  }
+
+  static void absorb_next(Block* block) {
+    const Block* next = block->next;
+    block->size += next->size;
+    block->next = next->next;
+    if (block->next != nullptr) block->next->previous = block;
+    delete next;
+  }
+
+  template <class Predicate>
+  void unmap_idle(const Predicate& should_go) {
+    for (auto it = free_.begin(); it != free_.end();) {
+      const Block* block = *it;
+      if (!block->is_whole_segment() || !should_go(*block)) {
+        ++it;
+        continue;
+      }
+      it = free_.erase(it);
+      system::unmap_pages(block->start, block->size);
+      stats_.reserved -= block->size;
+      delete block;
+    }
+  }
+
+  std::mutex mutex_;
+  std::set<Block*, BySize> free_;
+  AllocatorStats stats_;
+  size_t limit_ = system::memory_limit();
+  Clock::time_point last_sweep_ = Clock::now();
+};
+
+}  // namespace
+
+Allocation::Allocation(int64_t bytes) {
+  const auto size = static_cast<size_t>(bytes);
+  if (size < kSmallestCached) {
+    data_ = std::aligned_alloc(kAlignment, round_to(std::max<size_t>(size, 1), kAlignment));
+  } else if (Block* block = Arena::instance().allocate(size)) {
+    block_ = block;
+    data_ = block->start;
+  }
+  if (data_ == nullptr) {
+    fail<ErrorKind::OutOfMemory>("out of memory: can't allocate ", bytes, " bytes. Tensors hold ",
+                                 allocator_stats().in_use, " of the ", system::memory_limit(),
+                                 " bytes that this process may use.");
+  }
+}
+
+void Allocation::free() {
+  if (block_ != nullptr) {
+    Arena::instance().free(static_cast<Block*>(block_));
+  } else {
+    std::free(data_);
+  }
+}
+
+AllocatorStats allocator_stats() { return Arena::instance().stats(); }
+
+void release_cached_memory() { Arena::instance().release_cached(); }
+
+}  // namespace rushlight

@@ -1,0 +1,61 @@
+#include "core/scalar.h"
+
+#include <cmath>
+#include <cstring>
+#include <limits>
+
+#include "core/error.h"
+
+namespace rushlight {
+
+Scalar Scalar::load(const void* element, DType dtype) {
+  if (dtype == DType::Bool) return *static_cast<const uint8_t*>(element) != 0;
+  return visit(dtype, [&]<class T>() -> Scalar {
+    T value;
+    std::memcpy(&value, element, sizeof(T));
+    if constexpr (std::is_integral_v<T>)
+      return value;
+    else
+      return element_cast<double>(value);
+  });
+}
+
+void Scalar::store(void* element, DType dtype) const {
+  visit(dtype, [&]<class T>() {
+    const T value = to<T>();
+    std::memcpy(element, &value, sizeof(T));
+  });
+}
+
+void Scalar::check_fits(DType dtype) const {
+  const bool fits = visit(dtype, [&]<class T>() {
+    if constexpr (std::is_same_v<T, bool>) {
+      return true;
+    } else if constexpr (std::is_integral_v<T>) {
+      using Limits = std::numeric_limits<T>;
+      if (is_floating()) {
+        return floating_ >= static_cast<double>(Limits::min()) && floating_ <= static_cast<double>(Limits::max());
+      }
+      if constexpr (sizeof(T) == sizeof(int64_t)) {
+        return true;
+      } else {
+        // As in PyTorch, -1 is a way to write an unsigned type's largest value.
+        const int64_t highest = Limits::max();
+        return integer_ <= highest && integer_ >= (Limits::is_signed ? -highest - 1 : -highest);
+      }
+    } else {
+      return !std::isfinite(to<double>()) || std::isfinite(element_cast<double>(to<T>()));
+    }
+  });
+  check(fits, "the value ", *this, " cannot be converted to ", dtype, " without overflow");
+}
+
+void append(std::string& out, const Scalar& value) {
+  switch (value.category()) {
+    case Category::Bool: out += value.to<bool>() ? "True" : "False"; break;
+    case Category::Integer: append(out, value.to<int64_t>()); break;
+    case Category::Floating: append(out, value.to<double>()); break;
+  }
+}
+
+}  // namespace rushlight

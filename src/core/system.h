@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+/// Every call into the operating system.
+namespace rushlight::system {
+
+inline constexpr size_t kHugePageBytes = size_t{2} << 20U;
+
+/// Maps memory that is aligned to huge pages and backed by them where possible. Null on failure.
+void* map_pages(size_t bytes);
+void unmap_pages(void* start, size_t bytes);
+
+/// The physical cores that this process may use, given its affinity mask and its container's CPU quota.
+int usable_cores();
+/// The machine's memory and swap, or the container's limit if that is lower.
+size_t memory_limit();
+
+/// Registers functions to run around `fork`. Any may be null.
+void around_fork(void (*before)(), void (*in_parent)(), void (*in_child)());
+
+}  // namespace rushlight::system

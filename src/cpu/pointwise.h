@@ -1,0 +1,22 @@
+// Runs a formula over operands of any dtype, strides and layout.
+#pragma once
+
+#include "dispatch/op.h"
+
+namespace rushlight::cpu {
+
+/// Computes `count` dense elements of one compute type. If bit `i` of `repeated` is set, input `i` holds one value,
+/// repeated to fill a vector. The output may be one of the inputs.
+using BlockFunction = void (*)(const void* const* inputs, uint32_t repeated, void* output, int64_t count);
+
+struct BlockFunctions {
+  BlockFunction float32 = nullptr;
+  BlockFunction float64 = nullptr;
+  BlockFunction int64 = nullptr;
+  /// The work for one element, where an addition is 1.
+  int64_t cost = 1;
+};
+
+void implement_pointwise(const Op& op, const BlockFunctions& functions);
+
+}  // namespace rushlight::cpu

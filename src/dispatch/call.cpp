@@ -1,0 +1,271 @@
+#include "dispatch/call.h"
+
+#include <algorithm>
+
+#include "core/host.h"
+#include "dispatch/history.h"
+#include "dispatch/modes.h"
+#include "dispatch/op_node.h"
+#include "dispatch/pointwise.h"
+#include "dispatch/writes.h"
+
+namespace rushlight {
+namespace {
+
+// Kernels that touch fewer elements keep the host's lock: they take a few microseconds, and getting the lock back
+// from a busy Python thread takes milliseconds.
+constexpr int64_t kElementsWorthUnlocking = 32768;
+
+/// What one pass over the tensor arguments finds.
+struct Survey {
+  Device device;
+  int64_t elements = 0;
+  bool records = false;
+};
+
+void check_same_device(Args args, Device device) {
+  for (const Value& value : args) {
+    for (const Tensor& tensor : value.tensors()) {
+      if (!tensor.defined() || (tensor.dim() == 0 && tensor.device().type == DeviceType::CPU)) continue;
+      check(tensor.device() == device, "expected all tensors to be on the same device, but found ", device, " and ",
+            tensor.device());
+    }
+  }
+}
+
+Survey survey(const Op& op, Args args) {
+  Survey found;
+  for (const Value& value : args) {
+    for (const Tensor& tensor : value.tensors()) {
+      if (!tensor.defined()) continue;
+      found.records = found.records || tensor.requires_grad();
+      found.elements += tensor.numel();
+      if (tensor.device().type != DeviceType::CPU) found.device = tensor.device();
+    }
+  }
+  if (found.device.type != DeviceType::CPU && !op.has(CrossesDevices)) check_same_device(args, found.device);
+  found.records = found.records && modes.grad_enabled && !op.has(NoGradient);
+  return found;
+}
+
+bool runs_as_composite(const Op& op, const Survey& found) {
+  if (!op.composite) return false;
+  if (found.records && !op.gradient) return true;
+  if (found.device.type == DeviceType::Meta) return !op.shape && !op.has(Pointwise | Updates | Overwrites);
+  return !kernel_of(op, found.device.type);
+}
+
+/// Returns the results that the kernel made itself, if any.
+Tensors launch(const Op& op, Args args, TensorList results, const Survey& found) {
+  Device device = found.device;
+  int64_t written = 0;
+  for (const Tensor& result : results) {
+    if (!result.defined()) continue;
+    device = result.device();
+    written += result.numel();
+  }
+  if (!results.empty() && (written == 0 || device.type == DeviceType::Meta)) return {};
+  const Kernel& kernel = kernel_of(op, device.type);
+  check<ErrorKind::NotImplemented>(static_cast<bool>(kernel), op.name(), " has no kernel for the device ", device);
+  if (found.elements + written < kElementsWorthUnlocking) return kernel({op, results}, args);
+  const HostUnlocked unlocked;
+  return kernel({op, results}, args);
+}
+
+void bump_written_arguments(const Op& op, Args args) {
+  for (int64_t i = 0; i < args.size(); ++i) {
+    if (!op.schema().parameters[i].is_written) continue;
+    for (const Tensor& tensor : args[i].tensors()) {
+      if (tensor.defined()) tensor.bump_version();
+    }
+  }
+}
+
+Tensors compute(const Op& op, Args args, const Survey& found) {
+  Tensors results;
+  if (op.has(Pointwise)) {
+    results.push_back(allocate_pointwise(op, args, found.device));
+  } else if (op.has(Updates)) {
+    results.push_back(private_copy(args[0].tensor()));
+  } else if (op.has(Overwrites)) {
+    results.push_back(Tensor::empty_like(args[0].tensor()));
+  } else if (op.shape) {
+    results = op.shape(args);
+  }
+  if (op.has(View)) {
+    if (op.has(NoGradient)) return results;
+    for (const Tensor& view : results) link_view(view, args[0].tensor());
+  } else if (results.empty()) {
+    results = launch(op, args, {}, found);
+    bump_written_arguments(op, args);
+  } else {
+    launch(op, args, results, found);
+    if (!op.has(Pointwise)) bump_written_arguments(op, args);
+  }
+  return results;
+}
+
+void record(const Op& op, Args args, TensorList results) {
+  const TensorList outputs = op.has(FirstResultOnly) ? results.first(1) : results;
+  const auto is_differentiable = [](const Tensor& result) { return result.defined() && is_floating(result.dtype()); };
+  if (std::ranges::none_of(outputs, is_differentiable)) return;
+  const Ref<OpNode> node = make_ref<OpNode>(op, args);
+  for (const Tensor& result : outputs) {
+    // An absent result keeps its number, as an output that never gets a gradient.
+    Edge edge = node->add_output(result.defined() ? result : Tensor::empty({0}, DType::Bool));
+    if (is_differentiable(result)) set_history(result, std::move(edge));
+  }
+  node->save_results(results);
+}
+
+Tensors run(const Op& op, Args args) {
+  if (op.check) op.check(args);
+  const Survey found = survey(op, args);
+  if (runs_as_composite(op, found)) return op.composite(args);
+  Tensors results = compute(op, args, found);
+  if (found.records) record(op, args, results);
+  return results;
+}
+
+void check_can_hold(const Tensor& target, Ints sizes, DType dtype) {
+  check(target.sizes() == sizes, "the output with shape ", target.sizes(), " doesn't match the result's shape ", sizes);
+  check(can_cast(dtype, target.dtype()), "the result type ", dtype, " can't be cast to the output's type ",
+        target.dtype());
+}
+
+/// Runs the kernel straight into `target`, reading from copies of any arguments that this would disturb.
+void launch_into(const Op& op, Args args, const Tensor& target, const Survey& found) {
+  const bool is_elementwise = op.has(Pointwise | Overwrites);
+  const int64_t first = op.has(Pointwise) ? 0 : 1;
+  for (int64_t i = first; i < args.size(); ++i) {
+    const TensorList tensors = args[i].tensors();
+    for (int64_t entry = 0; entry < tensors.size(); ++entry) {
+      if (!tensors[entry].defined() || !write_disturbs(target, tensors[entry], is_elementwise)) continue;
+      Tensors safe(tensors);
+      safe[entry] = private_copy(tensors[entry]);
+      Values changed(args);
+      changed[i] = args[i].is_tensor() ? Value(safe[0]) : Value(safe);
+      launch_into(op, changed, target, found);
+      return;
+    }
+  }
+  // Before the kernel, because one that raises may have written some elements already.
+  target.bump_version();
+  launch(op, args, {&target, 1}, found);
+}
+
+void copy_into(const Tensor& target, const Tensor& result) {
+  static const Op& copy = find_op("copy");
+  check_can_hold(target, result.sizes(), result.dtype());
+  copy.in_place(target, result);
+}
+
+/// `t_()`, `unsqueeze_()` and the like change how the tensor sees its memory, and no element.
+void change_geometry(const Op& op, Args args, const Survey& found) {
+  const Tensor& target = args[0].tensor();
+  const Tensor view = op.shape(args)[0];
+  if (found.records) {
+    Edge edge = make_ref<OpNode>(op, args)->add_output(view);
+    target.take_data_of(view);
+    set_history(target, std::move(edge));
+  } else if (target.requires_grad()) {
+    set_data(target, view);
+  } else {
+    target.take_data_of(view);
+  }
+}
+
+void run_in_place(const Op& op, Args args) {
+  const Tensor& target = args[0].tensor();
+  Survey found = survey(op, args);
+  if (modes.grad_enabled && (found.records || target.requires_grad())) check_write_is_recordable(target);
+  found.records = found.records && is_floating(target.dtype());
+  if (op.check) op.check(args);
+
+  // An operator with no gradient still replaces the target's history, which `copy` sees to.
+  const bool cuts_history = op.has(NoGradient | BoolResult) && modes.grad_enabled && target.requires_grad();
+  if (runs_as_composite(op, found) || cuts_history || !op.has(Pointwise | Updates | Overwrites | View)) {
+    // The computation may save the old values, which the copy is about to replace.
+    static const Op& clone = find_op("clone");
+    const Tensor old = found.records ? clone(target) : target;
+    Values changed(args);
+    changed[0] = old;
+    copy_into(target, run(op, changed)[0]);
+    return;
+  }
+  if (op.has(View)) {
+    change_geometry(op, args, found);
+    return;
+  }
+
+  if (op.has(Pointwise)) check_can_hold(target, pointwise_shape(args), pointwise_result_dtype(op, args));
+  if (!op.has(CrossesDevices) && target.device() != found.device) {
+    fail("the output is on ", target.device(), ", but the result is on ", found.device);
+  }
+  if (!op.has(Idempotent)) check_elements_are_distinct(target);
+  const bool records = found.records && !op.has(BoolResult);
+  const Ref<OpNode> node = records ? make_ref<OpNode>(op, args, target) : Ref<OpNode>();
+  launch_into(op, args, target, found);
+  if (!records) return;
+  record_write(target, node->add_output(target));
+  node->save_results({&target, 1});
+}
+
+void resize_output(const Tensor& out, Ints sizes) {
+  if (out.sizes() == sizes) return;
+  if (out.numel() > 0) {
+    warn(text("an output of shape ", out.sizes(), " was resized to ", sizes,
+              ". Pass an empty tensor or the right shape.")
+             .c_str());
+  }
+  const bool has_room = (out.offset() + product(sizes)) * out.itemsize() <= out.storage().bytes();
+  set_data(out, has_room ? out.alias(sizes, contiguous_strides(sizes), out.offset())
+                         : Tensor::empty(sizes, out.dtype(), out.device()));
+}
+
+}  // namespace
+
+Tensors call(const Op& op, Args args) {
+  if (modes.interceptor == nullptr) [[likely]] {
+    return run(op, args);
+  }
+  return modes.interceptor->intercept(op, args, [&](Args given) { return run(op, given); });
+}
+
+void call_in_place(const Op& op, Args args) {
+  const auto proceed = [&](Args given) {
+    run_in_place(op, given);
+    return Tensors{given[0].tensor()};
+  };
+  if (modes.interceptor == nullptr) [[likely]] {
+    run_in_place(op, args);
+  } else {
+    modes.interceptor->intercept(op, args, proceed);
+  }
+}
+
+void call_out(const Op& op, Args args, TensorList outs) {
+  const Survey found = survey(op, args);
+  const bool out_requires_grad = std::ranges::any_of(outs, &Tensor::requires_grad);
+  check(!(found.records && !op.has(BoolResult)) && !(out_requires_grad && modes.grad_enabled),
+        "out= does not support automatic differentiation, but an argument requires grad");
+  const bool is_direct = op.has(Pointwise) && outs.size() == 1 && modes.interceptor == nullptr &&
+                         !runs_as_composite(op, found) && outs[0].device() == found.device &&
+                         outs[0].sizes() == pointwise_shape(args);
+  if (is_direct) {
+    if (op.check) op.check(args);
+    check_can_hold(outs[0], outs[0].sizes(), pointwise_result_dtype(op, args));
+    check_elements_are_distinct(outs[0]);
+    launch_into(op, args, outs[0], found);
+    return;
+  }
+  const Tensors results = call(op, args);
+  check(results.size() == outs.size(), "expected ", results.size(), " tensors for out=, but got ", outs.size());
+  for (int64_t i = 0; i < outs.size(); ++i) check_can_hold(outs[i], outs[i].sizes(), results[i].dtype());
+  for (int64_t i = 0; i < outs.size(); ++i) {
+    resize_output(outs[i], results[i].sizes());
+    copy_into(outs[i], results[i]);
+  }
+}
+
+}  // namespace rushlight

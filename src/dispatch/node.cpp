@@ -1,0 +1,61 @@
+#include "dispatch/node.h"
+
+#include "dispatch/history.h"
+#include "dispatch/modes.h"
+
+namespace rushlight {
+namespace {
+
+std::atomic<uint64_t> next_sequence{0};
+
+}  // namespace
+
+void Hooks::add(Ref<Hook> hook) {
+  std::erase_if(hooks_, [](const Ref<Hook>& old) { return old->is_removed; });
+  hooks_.push_back(std::move(hook));
+}
+
+void Hooks::run(Tensors& grads, TensorList context) const {
+  // A copy, because a hook may add or remove hooks.
+  for (const Ref<Hook>& hook : std::vector(hooks_)) {
+    if (!hook->is_removed) hook->run(grads, context);
+  }
+}
+
+void Node::destroy(Node* node) {
+  struct Queue {
+    Node* first = nullptr;
+    bool is_draining = false;
+  };
+  static constinit thread_local Queue queue;
+  node->next_to_destroy_ = std::exchange(queue.first, node);
+  if (std::exchange(queue.is_draining, true)) return;
+  while (queue.first != nullptr) delete std::exchange(queue.first, queue.first->next_to_destroy_);
+  queue.is_draining = false;
+}
+
+Edge Node::add_output(const Tensor& tensor) {
+  if (outputs.empty()) sequence_ = next_sequence.fetch_add(1, std::memory_order_relaxed);
+  outputs.push_back({.sizes = tensor.sizes(), .dtype = tensor.dtype(), .device = tensor.device()});
+  return {Ref<Node>::share(this), static_cast<int32_t>(outputs.size() - 1)};
+}
+
+Tensor SavedTensor::unpack(const Node& owner, const Edge& history) const {
+  if (!defined()) return {};
+  if (data_.version() != version_) {
+    fail("a ", data_.dtype(), " tensor of shape ", data_.sizes(), " that ", owner.name(),
+         " needs has been modified by an inplace operation: it was saved at version ", version_, " and is at version ",
+         data_.version(), ". Use the out-of-place form of that operation, or clone the tensor first.");
+  }
+  if (!history || !modes.grad_enabled) return data_;
+  Tensor tensor = data_.alias();
+  set_history(tensor, history);
+  return tensor;
+}
+
+void fail_released(const Node& node) {
+  fail("cannot go backward through ", node.name(),
+       " a second time: the first pass freed its saved tensors. Give the first pass retain_graph=True.");
+}
+
+}  // namespace rushlight

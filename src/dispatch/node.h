@@ -1,0 +1,110 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/tensor.h"
+
+namespace rushlight {
+
+class Node;
+
+/// Where a tensor's gradient goes: to one output of the node that made the tensor.
+struct Edge {
+  Ref<Node> node;
+  int32_t output = 0;
+
+  explicit operator bool() const { return static_cast<bool>(node); }
+};
+
+/// A user's function that sees gradients on their way, and may replace them.
+class Hook : public RefCounted {
+ public:
+  virtual ~Hook() = default;
+  virtual void run(Tensors& grads, TensorList context) = 0;
+
+  bool is_removed = false;
+};
+
+class Hooks {
+ public:
+  void add(Ref<Hook> hook);
+  void run(Tensors& grads, TensorList context = {}) const;
+  bool empty() const { return hooks_.empty(); }
+  const std::vector<Ref<Hook>>& all() const { return hooks_; }
+
+ private:
+  std::vector<Ref<Hook>> hooks_;
+};
+
+/// One step of a recorded computation. Its outputs are those of the forward pass; its edges lead to the inputs.
+class Node : public RefCounted {
+ public:
+  struct Output {
+    Dims sizes;
+    DType dtype;
+    Device device;
+    Hooks hooks{};
+    /// The tensor whose `.grad` receives this output's gradient. It clears the pointer when it ends.
+    TensorImpl* keeper = nullptr;
+  };
+
+  /// Ends a node without recursing along its edges, which a long chain would overflow the stack with.
+  static void destroy(Node* node);
+
+  virtual std::string name() const = 0;
+  /// Returns a gradient for each edge. `grads` has one for each output, with zeros for unused floating-point outputs
+  /// unless `wants_zeros` is false.
+  virtual Tensors backward(TensorList grads, List<bool> needed) = 0;
+  /// Drops the saved tensors.
+  virtual void release_saved() {}
+  virtual bool wants_zeros() const { return true; }
+  virtual bool is_leaf() const { return false; }
+
+  /// Grows with each node made, so an edge always leads to a lower number.
+  uint64_t sequence() const { return sequence_; }
+  /// Call it only once the edges are in place.
+  Edge add_output(const Tensor& tensor);
+
+  SmallVector<Edge, 2> edges;
+  SmallVector<Output, 1> outputs;
+  Hooks before;  ///< given the outputs' gradients
+  Hooks after;   ///< given the inputs' gradients, with the outputs' as context
+
+ protected:
+  Node() = default;
+  virtual ~Node() = default;
+
+ private:
+  uint64_t sequence_ = 0;
+  Node* next_to_destroy_ = nullptr;
+};
+
+/// Where the gradient of a tensor that the user made arrives.
+class LeafNode final : public Node {
+ public:
+  std::string name() const override { return "AccumulateGrad"; }
+  Tensors backward(TensorList /*grads*/, List<bool> /*needed*/) override { return {}; }
+  bool is_leaf() const override { return true; }
+
+  Hooks after_accumulation;  ///< given the tensor as context
+};
+
+/// A tensor kept for a backward pass. It holds no history, so a node can save its own result without a cycle.
+class SavedTensor {
+ public:
+  SavedTensor() = default;
+  explicit SavedTensor(const Tensor& tensor) : data_(tensor.alias()), version_(tensor.version()) {}
+
+  /// Raises if the tensor was changed since. If gradients are being recorded, the result has `history`.
+  Tensor unpack(const Node& owner, const Edge& history) const;
+  bool defined() const { return data_.defined(); }
+
+ private:
+  Tensor data_;
+  uint32_t version_ = 0;
+};
+
+[[noreturn]] void fail_released(const Node& node);
+
+}  // namespace rushlight

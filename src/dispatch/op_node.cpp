@@ -1,0 +1,118 @@
+#include "dispatch/op_node.h"
+
+#include <cctype>
+
+#include "dispatch/history.h"
+#include "dispatch/writes.h"
+
+namespace rushlight {
+namespace {
+
+/// How many gradients an argument has a place for.
+int64_t slot_count(const Parameter& parameter, const Value& value) {
+  if (!parameter.takes_tensors()) return 0;
+  return value.kind() == Value::Kind::TensorList ? value.tensors().size() : 1;
+}
+
+}  // namespace
+
+OpNode::OpNode(const Op& op, Args args, const Tensor& overwritten) : op_(op), args_(args) {
+  const std::vector<Parameter>& parameters = op.schema().parameters;
+  for (int64_t i = 0; i < args.size(); ++i) {
+    const int64_t first = edges.size();
+    for (const Tensor& tensor : args[i].tensors()) {
+      edges.push_back(tensor.defined() ? gradient_edge(tensor) : Edge());
+      if (edges.back()) differentiated_ |= 1U << static_cast<uint32_t>(i);
+    }
+    edges.resize(first + slot_count(parameters[i], args[i]));
+  }
+  for (int64_t i = 0; i < args.size(); ++i) {
+    const int64_t first = inputs_.size();
+    const bool is_saved = (op.parameter_saved_for(i) & differentiated_) != 0;
+    has_saved_ = has_saved_ || is_saved;
+    for (const Tensor& tensor : args[i].tensors()) {
+      Input input;
+      if (tensor.defined() && !is_saved) input.stand_in = tensor.stand_in();
+      if (tensor.defined() && is_saved) {
+        const bool will_change = overwritten.defined() && &tensor.storage() == &overwritten.storage();
+        input.saved = SavedTensor(will_change ? private_copy(tensor) : tensor);
+      }
+      inputs_.push_back(std::move(input));
+    }
+    inputs_.resize(first + slot_count(parameters[i], args[i]));
+  }
+  copy_plain_arguments(args);
+}
+
+void OpNode::copy_plain_arguments(Args args) {
+  for (const Value& value : args) {
+    if (value.kind() == Value::Kind::IntList) integers_.extend(value.ints());
+    if (value.kind() == Value::Kind::String) text_ += value.as<std::string_view>();
+  }
+  const int64_t* integers = integers_.data();
+  const char* characters = text_.data();
+  for (Value& value : args_) {
+    if (value.kind() == Value::Kind::IntList) {
+      value = Ints(integers, value.ints().size());
+      integers += value.ints().size();
+    } else if (value.kind() == Value::Kind::String) {
+      value = std::string_view(characters, value.as<std::string_view>().size());
+      characters += value.as<std::string_view>().size();
+    } else if (value.kind() == Value::Kind::Generator) {
+      value = {};
+    }
+  }
+}
+
+void OpNode::save_results(TensorList results) {
+  for (int64_t i = 0; i < results.size(); ++i) {
+    if ((op_.result_saved_for(i) & differentiated_) == 0) continue;
+    results_.resize(i + 1);
+    if (results[i].defined()) results_[i] = SavedTensor(results[i]);
+    has_saved_ = true;
+  }
+}
+
+std::string OpNode::name() const {
+  std::string name;
+  for (const std::string_view word : split_trimmed(op_.name(), '_')) {
+    name += static_cast<char>(std::toupper(word.front()));
+    name += word.substr(1);
+  }
+  return name + "Backward0";
+}
+
+Tensors OpNode::backward(TensorList grads, List<bool> needed) {
+  if (is_released_) fail_released(*this);
+  check<ErrorKind::NotImplemented>(static_cast<bool>(op_.gradient), "the derivative of ", op_.name(),
+                                   " is not implemented");
+
+  Tensors inputs;
+  for (int64_t i = 0; i < inputs_.size(); ++i) {
+    inputs.push_back(inputs_[i].saved.defined() ? inputs_[i].saved.unpack(*this, edges[i]) : inputs_[i].stand_in);
+  }
+  Tensors results;
+  for (int32_t i = 0; i < results_.size(); ++i) {
+    const bool is_differentiable = i < outputs.size() && is_floating(outputs[i].dtype);
+    results.push_back(results_[i].unpack(*this, is_differentiable ? Edge{Ref<Node>::share(this), i} : Edge()));
+  }
+
+  Values args{Args(args_)};
+  int64_t slot = 0;
+  for (int64_t i = 0; i < args.size(); ++i) {
+    const int64_t count = slot_count(op_.schema().parameters[i], args[i]);
+    if (args[i].is_tensor()) args[i] = inputs[slot];
+    if (args[i].kind() == Value::Kind::TensorList) args[i] = TensorList(inputs.data() + slot, count);
+    slot += count;
+  }
+  return op_.gradient(Backward(grads, results, needed), args);
+}
+
+void OpNode::release_saved() {
+  if (!has_saved_) return;
+  is_released_ = true;
+  inputs_.clear();
+  results_.clear();
+}
+
+}  // namespace rushlight

@@ -1,0 +1,95 @@
+#include "dispatch/pointwise.h"
+
+#include <algorithm>
+
+namespace rushlight {
+namespace {
+
+std::optional<DType> combine(std::optional<DType> higher, std::optional<DType> lower) {
+  if (!higher) return lower;
+  return lower && category(*lower) > category(*higher) ? lower : higher;
+}
+
+bool is_broadcast(const Tensor& tensor) {
+  if (tensor.is_contiguous()) return false;
+  for (int64_t dim = 0; dim < tensor.dim(); ++dim) {
+    if (tensor.strides()[dim] == 0 && tensor.sizes()[dim] > 1) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+void Promotion::add(const Value& operand) {
+  if (operand.is_none()) return;
+  const bool is_tensor = operand.is_tensor();
+  const DType dtype = is_tensor ? operand.tensor().dtype() : operand.scalar().natural_dtype();
+  std::optional<DType>& rank = !is_tensor ? numbers_ : operand.tensor().dim() > 0 ? dimensioned_ : zero_dim_;
+  rank = rank && *rank != dtype ? promote_types(*rank, dtype) : dtype;
+}
+
+DType Promotion::result() const { return combine(dimensioned_, combine(zero_dim_, numbers_)).value_or(DType::Bool); }
+
+DType result_type(Args operands) {
+  Promotion promotion;
+  for (const Value& operand : operands) promotion.add(operand);
+  return promotion.result();
+}
+
+DType operand_dtype(const Op& op, Args args) {
+  Promotion promotion;
+  for (int64_t i = 0; i < (op.has(KeepsDtype) ? 1 : args.size()); ++i) {
+    if (op.schema().parameters[i].takes_tensors()) promotion.add(args[i]);
+  }
+  const DType dtype = promotion.result();
+  if (is_floating(dtype)) {
+    check<ErrorKind::NotImplemented>(!op.has(IntegerOnly), "not implemented for ", dtype,
+                                     ": expected integers or bools");
+    return dtype;
+  }
+  if (op.has(FloatResult)) return default_dtype();
+  check<ErrorKind::NotImplemented>(!op.has(FloatOnly), "not implemented for ", dtype,
+                                   ": expected a floating-point dtype");
+  check<ErrorKind::NotImplemented>(
+      !(dtype == DType::Bool && op.has(NoBool)) && (dtype != DType::UInt64 || op.has(IgnoresSign)),
+      "not implemented for ", dtype);
+  return dtype;
+}
+
+DType pointwise_result_dtype(const Op& op, Args args) {
+  const DType dtype = operand_dtype(op, args);
+  return op.has(BoolResult) ? DType::Bool : dtype;
+}
+
+Dims pointwise_shape(Args args) {
+  Dims shape;
+  for (const Value& value : args) {
+    if (!value.is_tensor()) continue;
+    const Ints sizes = value.tensor().sizes();
+    if (shape.empty()) {
+      shape.extend(sizes);
+    } else if (shape != sizes) {
+      broadcast_with(shape, sizes);
+    }
+  }
+  return shape;
+}
+
+Tensor allocate_pointwise(const Op& op, Args args, Device device) {
+  const DType dtype = pointwise_result_dtype(op, args);
+  const Dims shape = pointwise_shape(args);
+  // The first full-sized operand decides the strides. A later one with the same strides may lend its hidden layout.
+  const Tensor* model = nullptr;
+  for (const Value& value : args) {
+    if (!value.is_tensor()) continue;
+    const Tensor& tensor = value.tensor();
+    if (tensor.sizes() != shape || tensor.device() != device || is_broadcast(tensor)) continue;
+    if (model == nullptr ||
+        (tensor.storage().layout() && !model->storage().layout() && tensor.strides() == model->strides())) {
+      model = &tensor;
+    }
+  }
+  return model != nullptr ? Tensor::empty_like(*model, dtype) : Tensor::empty(shape, dtype, device);
+}
+
+}  // namespace rushlight

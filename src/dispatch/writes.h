@@ -1,0 +1,19 @@
+// What makes a write to an existing tensor safe.
+#pragma once
+
+#include "dispatch/op.h"
+
+namespace rushlight {
+
+/// Raises if several of the tensor's elements are plainly one in memory, as after `expand`.
+void check_elements_are_distinct(const Tensor& target);
+
+/// Whether writing `target` could change elements of `input` before they are read. Reading and writing the same
+/// element at the same index is safe if `is_elementwise`. Raises where PyTorch does: for two dense tensors that
+/// overlap in any other way.
+bool write_disturbs(const Tensor& target, const Tensor& input, bool is_elementwise);
+
+/// A copy of the values, with no history.
+Tensor private_copy(const Tensor& tensor);
+
+}  // namespace rushlight

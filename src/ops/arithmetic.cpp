@@ -1,0 +1,263 @@
+#include "ops/arithmetic.h"
+
+#include "dispatch/pointwise.h"
+#include "ops/creation.h"
+#include "ops/logic.h"
+
+namespace rushlight::ops {
+namespace {
+
+Tensor scaled(const Tensor& grad, Scalar factor) { return factor.to<double>() == 1 ? grad : grad * factor; }
+
+void check_alpha(const Value& input, const Value& other, Scalar alpha) {
+  check(!alpha.is_floating() || is_floating(result_type({input, other})),
+        "alpha must not be a floating point number when the operands are integers, but got ", alpha);
+}
+
+bool is_bool(const Value& operand) {
+  return operand.is_tensor() ? operand.tensor().dtype() == DType::Bool : operand.kind() == Value::Kind::Bool;
+}
+
+Tensors no_slope(const Backward& b) { return {zeros_like(b.grad()), zeros_like(b.grad())}; }
+
+/// The gradient goes to the operand that `loses` does not hold for, and is shared where they tie.
+Tensors share_between(const Backward& b, const Value& input, const Value& other, const Op& loses) {
+  const Tensor shared = where(eq(input, other), b.grad() / 2, b.grad());
+  return {b.needs(0) ? masked_fill(shared, loses(input, other), 0) : Tensor(),
+          b.needs(1) ? masked_fill(shared, loses(other, input), 0) : Tensor()};
+}
+
+}  // namespace
+
+const Op add{{
+    .signature = "add(Operand input, Operand other, *, Scalar alpha=1)",
+    .doc = "input + alpha * other.",
+    .traits = Pointwise | InPlace,
+    .check = check_alpha,
+    .gradient = [](const Backward& b, const Value& /*input*/, const Value& /*other*/, Scalar alpha) -> Tensors {
+      return {b.grad(), b.needs(1) ? scaled(b.grad(), alpha) : Tensor()};
+    },
+}};
+
+const Op sub{{
+    .signature = "sub(Operand input, Operand other, *, Scalar alpha=1)",
+    .doc = "input - alpha * other.",
+    .aliases = "subtract",
+    .traits = Pointwise | InPlace,
+    .check =
+        [](const Value& input, const Value& other, Scalar alpha) {
+          check<ErrorKind::NotImplemented>(
+              !is_bool(input) && !is_bool(other),
+              "subtraction is not supported for bool. Use ~ to invert a mask, or ^ to compare two.");
+          check_alpha(input, other, alpha);
+        },
+    .gradient = [](const Backward& b, const Value& /*input*/, const Value& /*other*/, double alpha) -> Tensors {
+      return {b.grad(), b.needs(1) ? b.grad() * -alpha : Tensor()};
+    },
+}};
+
+const Op rsub{{
+    .signature = "rsub(Tensor input, Operand other, *, Scalar alpha=1)",
+    .doc = "other - alpha * input.",
+    .traits = FunctionOnly,
+    .composite = [](const Tensor& input, const Value& other, Scalar alpha) { return sub(other, input, alpha); },
+}};
+
+const Op mul{{
+    .signature = "mul(Operand input, Operand other)",
+    .doc = "input * other.",
+    .aliases = "multiply",
+    .traits = Pointwise | InPlace | IgnoresSign,
+    .saves = "other for input, input for other",
+    .gradient = [](const Backward& b, const Value& input, const Value& other) -> Tensors {
+      return {b.needs(0) ? b.grad() * other : Tensor(), b.needs(1) ? b.grad() * input : Tensor()};
+    },
+}};
+
+const Op div{{
+    .signature = "div(Operand input, Operand other)",
+    .doc = "input / other. Integers give the default floating-point dtype.",
+    .aliases = "divide, true_divide",
+    .traits = Pointwise | FloatResult | InPlace,
+    .saves = "other, input for other",
+    .gradient = [](const Backward& b, const Value& input, const Value& other) -> Tensors {
+      return {b.needs(0) ? b.grad() / other : Tensor(), b.needs(1) ? -b.grad() * (input / other / other) : Tensor()};
+    },
+}};
+
+const Op rounded_div{{
+    .signature = "div(Operand input, Operand other, *, str? rounding_mode)",
+    .doc = "The quotient rounded toward zero ('trunc') or down ('floor').",
+    .aliases = "divide",
+    .traits = InPlace,
+    .composite =
+        [](const Value& input, const Value& other, std::optional<std::string_view> mode) {
+          if (!mode) return input / other;
+          check(mode == "trunc" || mode == "floor", "expected rounding_mode to be None, 'trunc' or 'floor', but got '",
+                *mode, "'");
+          return mode == "trunc" ? trunc_divide(input, other) : floor_divide(input, other);
+        },
+}};
+
+const Op trunc_divide{{
+    .signature = "_trunc_divide(Operand input, Operand other)",
+    .traits = Pointwise | NoBool | Internal,
+    .gradient = no_slope,
+}};
+
+const Op floor_divide{{
+    .signature = "floor_divide(Operand input, Operand other)",
+    .doc = "input // other: the quotient rounded down.",
+    .traits = Pointwise | NoBool | InPlace,
+    .gradient = no_slope,
+}};
+
+const Op fmod{{
+    .signature = "fmod(Operand input, Operand other)",
+    .doc = "The remainder that has the sign of input.",
+    .traits = Pointwise | NoBool | InPlace,
+    .saves = "input for other, other for other",
+    .gradient = [](const Backward& b, const Value& input, const Value& other) -> Tensors {
+      return {b.grad(), b.needs(1) ? -b.grad() * trunc_divide(input, other) : Tensor()};
+    },
+}};
+
+const Op remainder{{
+    .signature = "remainder(Operand input, Operand other)",
+    .doc = "input % other: the remainder that has the sign of other.",
+    .traits = Pointwise | NoBool | InPlace,
+    .saves = "input for other, other for other",
+    .gradient = [](const Backward& b, const Value& input, const Value& other) -> Tensors {
+      return {b.grad(), b.needs(1) ? -b.grad() * floor_divide(input, other) : Tensor()};
+    },
+}};
+
+const Op neg{{
+    .signature = "neg(Tensor input)",
+    .doc = "-input.",
+    .aliases = "negative",
+    .traits = Pointwise | NoBool | InPlace,
+    .gradient = [](const Tensor& grad) { return -grad; },
+}};
+
+const Op abs{{
+    .signature = "abs(Tensor input)",
+    .doc = "The absolute value.",
+    .aliases = "absolute",
+    .traits = Pointwise | NoBool | InPlace,
+    .saves = "input",
+    .gradient = [](const Tensor& grad, const Tensor& input) { return grad * sign(input); },
+}};
+
+const Op sign{{
+    .signature = "sign(Tensor input)",
+    .doc = "1 where input is positive, -1 where it is negative, and 0 elsewhere.",
+    .aliases = "sgn",
+    .traits = Pointwise | InPlace,
+    .gradient = [](const Tensor& grad) { return zeros_like(grad); },
+}};
+
+const Op reciprocal{{
+    .signature = "reciprocal(Tensor input)",
+    .doc = "1 / input.",
+    .traits = InPlace,
+    .composite = [](const Tensor& input) { return 1 / input; },
+}};
+
+const Op square{{
+    .signature = "square(Tensor input)",
+    .doc = "input * input.",
+    .traits = InPlace,
+    .composite = [](const Tensor& input) { return input.dtype() == DType::Bool ? input * 1 : input * input; },
+}};
+
+const Op maximum{{
+    .signature = "maximum(Tensor input, Tensor other)",
+    .doc = "The larger of each pair, or NaN if either is.",
+    .traits = Pointwise,
+    .saves = "input, other",
+    .gradient = [](const Backward& b, const Value& input,
+                   const Value& other) { return share_between(b, input, other, lt); },
+}};
+
+const Op minimum{{
+    .signature = "minimum(Tensor input, Tensor other)",
+    .doc = "The smaller of each pair, or NaN if either is.",
+    .traits = Pointwise,
+    .saves = "input, other",
+    .gradient = [](const Backward& b, const Value& input,
+                   const Value& other) { return share_between(b, input, other, gt); },
+}};
+
+const Op clamp_min{{
+    .signature = "clamp_min(Tensor input, Operand min)",
+    .doc = "Raises the elements that are below min to it.",
+    .traits = Pointwise | InPlace,
+    .saves = "input, min",
+    .gradient = [](const Backward& b, const Tensor& input, const Value& min) -> Tensors {
+      return {b.needs(0) ? where(input >= min, b.grad(), 0) : Tensor(),
+              b.needs(1) ? where(input < min, b.grad(), 0) : Tensor()};
+    },
+}};
+
+const Op clamp_max{{
+    .signature = "clamp_max(Tensor input, Operand max)",
+    .doc = "Lowers the elements that are above max to it.",
+    .traits = Pointwise | InPlace,
+    .saves = "input, max",
+    .gradient = [](const Backward& b, const Tensor& input, const Value& max) -> Tensors {
+      return {b.needs(0) ? where(input <= max, b.grad(), 0) : Tensor(),
+              b.needs(1) ? where(input > max, b.grad(), 0) : Tensor()};
+    },
+}};
+
+const Op clamp{{
+    .signature = "clamp(Tensor input, Operand? min=None, Operand? max=None)",
+    .doc = "Limits the elements to the range from min to max.",
+    .aliases = "clip",
+    .traits = InPlace,
+    .composite =
+        [](const Tensor& input, const Value& min, const Value& max) {
+          check(!min.is_none() || !max.is_none(), "at least one of min and max must be given");
+          const Tensor raised = min.is_none() ? input : clamp_min(input, min);
+          return max.is_none() ? raised : clamp_max(raised, max);
+        },
+}};
+
+const Op addcmul{{
+    .signature = "addcmul(Tensor input, Tensor tensor1, Tensor tensor2, *, Scalar value=1)",
+    .doc = "input + value * tensor1 * tensor2.",
+    .traits = Pointwise | NoBool | InPlace,
+    .saves = "tensor2 for tensor1, tensor1 for tensor2",
+    .gradient = [](const Backward& b, const Tensor& /*input*/, const Tensor& x, const Tensor& y,
+                   Scalar value) -> Tensors {
+      const Tensor grad = scaled(b.grad(), value);
+      return {b.grad(), b.needs(1) ? grad * y : Tensor(), b.needs(2) ? grad * x : Tensor()};
+    },
+}};
+
+const Op addcdiv{{
+    .signature = "addcdiv(Tensor input, Tensor tensor1, Tensor tensor2, *, Scalar value=1)",
+    .doc = "input + value * tensor1 / tensor2.",
+    .traits = Pointwise | FloatOnly | InPlace,
+    .saves = "tensor2 for tensor1 tensor2, tensor1 for tensor2",
+    .gradient = [](const Backward& b, const Tensor& /*input*/, const Tensor& x, const Tensor& y,
+                   Scalar value) -> Tensors {
+      const Tensor grad = b.needs(1) || b.needs(2) ? scaled(b.grad(), value) / y : Tensor();
+      return {b.grad(), grad, b.needs(2) ? -grad * (x / y) : Tensor()};
+    },
+}};
+
+const Op lerp{{
+    .signature = "lerp(Tensor input, Tensor end, Operand weight)",
+    .doc = "input + weight * (end - input).",
+    .traits = Pointwise | FloatOnly | InPlace,
+    .saves = "weight for input end, input for weight, end for weight",
+    .gradient = [](const Backward& b, const Tensor& input, const Tensor& end, const Value& weight) -> Tensors {
+      const Tensor toward_end = b.needs(0) || b.needs(1) ? b.grad() * weight : Tensor();
+      return {b.needs(0) ? b.grad() - toward_end : Tensor(), toward_end,
+              b.needs(2) ? b.grad() * (end - input) : Tensor()};
+    },
+}};
+
+}  // namespace rushlight::ops

@@ -1,0 +1,125 @@
+// The values of the operators in ops/arithmetic.cpp.
+//
+// A formula is written once, over a value type `V` that a back end supplies, and takes one `V` for each parameter of
+// its operator. This file has no include guard, as a back end includes it inside the namespace of each of its `V`s.
+
+struct Add {
+  template <class V>
+  static V apply(V a, V b, V alpha) {
+    return mul_add(b, alpha, a);
+  }
+};
+
+struct Sub {
+  template <class V>
+  static V apply(V a, V b, V alpha) {
+    return mul_add(b, -alpha, a);
+  }
+};
+
+struct Mul {
+  template <class V>
+  static V apply(V a, V b) {
+    return a * b;
+  }
+};
+
+struct Div {
+  template <class V>
+  static V apply(V a, V b) {
+    return a / b;
+  }
+};
+
+struct TruncDivide {
+  template <class V>
+  static V apply(V a, V b) {
+    return trunc(a / b);
+  }
+};
+
+struct Fmod {
+  template <class V>
+  static V apply(V a, V b) {
+    return fmod(a, b);
+  }
+};
+
+struct Remainder {
+  template <class V>
+  static V apply(V a, V b) {
+    const V rest = fmod(a, b);
+    return select((rest != 0) & ((rest < 0) ^ (b < 0)), rest + b, rest);
+  }
+};
+
+struct FloorDivide {
+  template <class V>
+  static V apply(V a, V b) {
+    // From the exact remainder, because floor(a / b) is one too high when the quotient rounds up to an integer.
+    const V rest = fmod(a, b);
+    const V quotient = round((a - rest) / b) - indicator((rest != 0) & ((rest < 0) ^ (b < 0)));
+    if constexpr (V::kIsInteger)
+      return quotient;
+    else
+      return select(b == 0, a / b, select(quotient == 0, copysign(V(0), a / b), quotient));
+  }
+};
+
+struct Neg {
+  template <class V>
+  static V apply(V x) {
+    return -x;
+  }
+};
+
+struct Abs {
+  template <class V>
+  static V apply(V x) {
+    return abs(x);
+  }
+};
+
+struct Sign {
+  template <class V>
+  static V apply(V x) {
+    return indicator(x > 0) - indicator(x < 0);
+  }
+};
+
+struct Maximum {
+  template <class V>
+  static V apply(V a, V b) {
+    return select((a > b) | is_nan(a), a, b);
+  }
+};
+
+struct Minimum {
+  template <class V>
+  static V apply(V a, V b) {
+    return select((a < b) | is_nan(a), a, b);
+  }
+};
+
+struct Addcmul {
+  template <class V>
+  static V apply(V x, V a, V b, V value) {
+    return mul_add(value * a, b, x);
+  }
+};
+
+struct Addcdiv {
+  template <class V>
+  static V apply(V x, V a, V b, V value) {
+    return x + value * a / b;
+  }
+};
+
+struct Lerp {
+  template <class V>
+  static V apply(V start, V end, V weight) {
+    // From the nearer end, so that weights of 0 and 1 are exact.
+    const auto is_near_start = abs(weight) < 0.5;
+    return mul_add(select(is_near_start, weight, weight - 1), end - start, select(is_near_start, start, end));
+  }
+};

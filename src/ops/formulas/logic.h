@@ -1,0 +1,92 @@
+// The values of the operators in ops/logic.cpp. formulas/arithmetic.h explains the form.
+
+struct Eq {
+  template <class V>
+  static V apply(V a, V b) {
+    return indicator(a == b);
+  }
+};
+
+struct Ne {
+  template <class V>
+  static V apply(V a, V b) {
+    return indicator(a != b);
+  }
+};
+
+struct Lt {
+  template <class V>
+  static V apply(V a, V b) {
+    return indicator(a < b);
+  }
+};
+
+struct Le {
+  template <class V>
+  static V apply(V a, V b) {
+    return indicator(a <= b);
+  }
+};
+
+struct Gt {
+  template <class V>
+  static V apply(V a, V b) {
+    return indicator(a > b);
+  }
+};
+
+struct Ge {
+  template <class V>
+  static V apply(V a, V b) {
+    return indicator(a >= b);
+  }
+};
+
+struct Where {
+  template <class V>
+  static V apply(V condition, V a, V b) {
+    return select(condition != 0, a, b);
+  }
+};
+
+struct MaskedFill {
+  template <class V>
+  static V apply(V x, V mask, V value) {
+    return select(mask != 0, value, x);
+  }
+};
+
+struct BitwiseAnd {
+  template <class V>
+  static V apply(V a, V b) {
+    return a & b;
+  }
+};
+
+struct BitwiseOr {
+  template <class V>
+  static V apply(V a, V b) {
+    return a | b;
+  }
+};
+
+struct BitwiseXor {
+  template <class V>
+  static V apply(V a, V b) {
+    return a ^ b;
+  }
+};
+
+struct LeftShift {
+  template <class V>
+  static V apply(V x, V count) {
+    return select((count < 0) | (count > 63), V(0), x << (count & 63));
+  }
+};
+
+struct RightShift {
+  template <class V>
+  static V apply(V x, V count) {
+    return x >> select((count < 0) | (count > 63), V(63), count);
+  }
+};
