@@ -86,6 +86,11 @@ HWY_INLINE Pack<T> select(Condition<T> condition, std::type_identity_t<Pack<T>> 
   return hn::IfThenElse(condition.raw, yes.raw, no.raw);
 }
 
+template <class T>
+HWY_INLINE bool in_every_lane(Condition<T> condition) {
+  return hn::AllTrue(typename Pack<T>::Tag(), condition.raw);
+}
+
 /// 1 where the condition holds, and 0 elsewhere.
 template <class T>
 HWY_INLINE Pack<T> indicator(Condition<T> condition) {

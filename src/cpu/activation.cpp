@@ -1,0 +1,24 @@
+#include "ops/activation.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/activation.cpp"
+#include <hwy/foreach_target.h>
+
+#include "cpu/simd/family.h"
+#include "cpu/simd/formula.h"
+#include "cpu/simd/math.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace rushlight::cpu::HWY_NAMESPACE {
+
+#include "ops/formulas/activation.h"
+
+void implement_activation() {
+  implement_formula<Relu>(ops::relu);
+  implement_formula<ThresholdBackward, Domain::Floating>(ops::threshold_backward);
+}
+
+}  // namespace rushlight::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+RUSHLIGHT_KERNEL_FAMILY(implement_activation)

@@ -1,0 +1,288 @@
+// Elementary functions of `Pack<float>` and `Pack<double>`.
+//
+// Each is within 4 units in the last place over its whole range, and treats zeros, subnormals, infinities and NaN as C
+// does; Highway's own hold only over part of the range. A lane's result never depends on the other lanes. float64, and
+// the functions that networks seldom use, go through the C library one lane at a time.
+//
+// Include this after <hwy/foreach_target.h>. Its guard toggles, so that it is compiled once for each instruction set.
+#if defined(RUSHLIGHT_CPU_SIMD_MATH_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef RUSHLIGHT_CPU_SIMD_MATH_H
+#undef RUSHLIGHT_CPU_SIMD_MATH_H
+#else
+#define RUSHLIGHT_CPU_SIMD_MATH_H
+#endif
+
+#include <limits>
+#include <numbers>
+
+#include "cpu/simd/pack.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace rushlight::cpu::HWY_NAMESPACE {
+
+/// Rough costs of one element, where an addition is 1: of a vector function here, and of one in the C library.
+inline constexpr int64_t kVectorFunctionCost = 4;
+inline constexpr int64_t kLibraryFunctionCost = 16;
+
+/// c0 + c1 x + c2 x² + ...
+template <class T, class... Higher>
+HWY_INLINE Pack<T> polynomial(Pack<T> x, double constant, Higher... higher) {
+  if constexpr (sizeof...(Higher) == 0) {
+    return constant;
+  } else {
+    return mul_add(polynomial(x, higher...), x, Pack<T>(constant));
+  }
+}
+
+namespace single_precision {
+
+using Floats = Pack<float>;
+using Bits = Pack<int32_t>;
+
+inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
+/// Floats near this are the integers, so adding it rounds, and leaves the integer in the low bits.
+inline constexpr float kRounder = 0x1.8p23F;
+/// ln 2 in two parts. The first is short, so that its product with any exponent is exact.
+inline constexpr float kLn2High = 0x1.62e4p-1F;
+inline constexpr double kLn2Low = std::numbers::ln2 - kLn2High;
+
+HWY_INLINE Bits bits_of(Floats x) { return hn::BitCast(Bits::Tag(), x.raw); }
+HWY_INLINE Floats from_bits(Bits bits) { return hn::BitCast(Floats::Tag(), bits.raw); }
+HWY_INLINE Floats power_of_two(Bits exponent) { return from_bits(hn::ShiftLeft<23>((exponent + 127).raw)); }
+
+/// The number 2^exponent * (1 + excess).
+struct Exponential {
+  Bits exponent;
+  Floats excess;
+
+  /// Scales in two steps, as 2^exponent itself may be out of range when the result is not.
+  HWY_INLINE Floats value() const {
+    const Bits half = hn::ShiftRight<1>(exponent.raw);
+    return (excess + 1) * power_of_two(half) * power_of_two(exponent - half);
+  }
+};
+
+/// e^x - 1 by its series, for |x| up to ln 2 / 2.
+HWY_INLINE Floats small_expm1(Floats x) {
+  return mul_add(x * x, polynomial(x, 1. / 2, 1. / 6, 1. / 24, 1. / 120, 1. / 720, 1. / 5040), x);
+}
+
+/// e^x for x from -104 to 89.
+HWY_INLINE Exponential exponential(Floats x) {
+  const Floats shifted = mul_add(x, std::numbers::log2e, kRounder);
+  const Floats whole = shifted - kRounder;
+  return {bits_of(shifted) - bits_of(kRounder), small_expm1(mul_add(whole, -kLn2Low, mul_add(whole, -kLn2High, x)))};
+}
+
+/// The logarithm of 2^exponent * fraction, as the exponent and the fraction's natural logarithm.
+struct Logarithm {
+  Floats exponent;
+  Floats of_fraction;
+};
+
+// This and `shifted_sine` fuse no multiplication, so that normal random numbers have the same bits on every processor.
+HWY_INLINE Logarithm logarithm(Floats x) {
+  const auto is_subnormal = x < std::numeric_limits<float>::min();
+  const Bits bits = bits_of(select(is_subnormal, x * 0x1p23, x));
+  // Counting from the bits of √½ leaves a fraction between that and √2.
+  const Bits exponent = hn::ShiftRight<23>((bits - bits_of(std::numbers::sqrt2 / 2)).raw);
+  const Floats excess = from_bits(bits - hn::ShiftLeft<23>(exponent.raw)) - 1;
+  // log(1 + excess) = 2 atanh(s), whose leading term 2 s is excess - s * excess.
+  const Floats s = excess / (excess + 2);
+  const Floats z = s * s;
+  const Floats series = excess - s * (excess - z * (2. / 3 + z * (2. / 5 + z * (2. / 7 + z * (2. / 9)))));
+  const Floats special = select(x == 0, -kInfinity, select(x > 0, x, std::numeric_limits<float>::quiet_NaN()));
+  return {Floats(hn::ConvertTo(Floats::Tag(), exponent.raw)) - select(is_subnormal, 23, 0),
+          select((x > 0) & (x < kInfinity), series, special)};
+}
+
+/// The largest argument of `shifted_sine`: the count of quarter turns must fit 12 bits.
+inline constexpr float kLargestAngle = 6400;
+
+/// sin(x + quarters * π/2).
+HWY_INLINE Floats shifted_sine(Floats x, int32_t quarters) {
+  const Floats shifted = x * (2 / std::numbers::pi) + kRounder;
+  const Floats turns = shifted - kRounder;
+  // π/2 in four parts, of which the first three have 12 bits, so that their products are exact.
+  const Floats r = x - turns * 0x1.922p0 + turns * 0x1.2aep-18 + turns * 0x1.deap-31 - turns * 0x1.184698p-44;
+  const Floats z = r * r;
+  const Floats sine = r + r * z * (-1. / 6 + z * (1. / 120 + z * (-1. / 5040 + z * (1. / 362880))));
+  const Floats cosine = 1 + z * (-1. / 2 + z * (1. / 24 + z * (-1. / 720 + z * (1. / 40320 + z * (-1. / 3628800)))));
+  const Bits quadrant = bits_of(shifted) + quarters;
+  const Condition<float> is_odd{hn::RebindMask(Floats::Tag(), ((quadrant & 1) == 1).raw)};
+  return select(is_odd, cosine, sine) ^ from_bits(hn::ShiftLeft<30>((quadrant & 2).raw));
+}
+
+}  // namespace single_precision
+
+/// Defines `name` for packs by the C library's function.
+#define RUSHLIGHT_BY_LANE(name)                                  \
+  template <class T>                                             \
+  HWY_INLINE Pack<T> name(Pack<T> x) {                           \
+    return each_lane([](T lane) { return std::name(lane); }, x); \
+  }
+// Those that have an overload for float below.
+RUSHLIGHT_BY_LANE(exp)
+RUSHLIGHT_BY_LANE(exp2)
+RUSHLIGHT_BY_LANE(expm1)
+RUSHLIGHT_BY_LANE(log)
+RUSHLIGHT_BY_LANE(log2)
+RUSHLIGHT_BY_LANE(log1p)
+RUSHLIGHT_BY_LANE(tanh)
+RUSHLIGHT_BY_LANE(erf)
+RUSHLIGHT_BY_LANE(erfc)
+RUSHLIGHT_BY_LANE(sin)
+RUSHLIGHT_BY_LANE(cos)
+// Those that have none.
+RUSHLIGHT_BY_LANE(log10)
+RUSHLIGHT_BY_LANE(tan)
+RUSHLIGHT_BY_LANE(asin)
+RUSHLIGHT_BY_LANE(acos)
+RUSHLIGHT_BY_LANE(atan)
+RUSHLIGHT_BY_LANE(sinh)
+RUSHLIGHT_BY_LANE(cosh)
+#undef RUSHLIGHT_BY_LANE
+
+template <class T>
+HWY_INLINE Pack<T> atan2(Pack<T> y, Pack<T> x) {
+  return each_lane([](T a, T b) { return std::atan2(a, b); }, y, x);
+}
+
+HWY_INLINE Pack<float> exp(Pack<float> x) {
+  // Lanes that vanish compute on 0 instead: masks put many -inf here, and underflow is slow on some processors.
+  const auto vanishes = x < -104;
+  return select(vanishes, 0, single_precision::exponential(select(vanishes, 0, select(x > 89, 89, x))).value());
+}
+
+HWY_INLINE Pack<float> exp2(Pack<float> x) {
+  using namespace single_precision;
+  const Floats limited = select(x < -151, -151, select(x > 129, 129, x));
+  const Floats shifted = limited + kRounder;
+  const Floats rest = limited - (shifted - kRounder);
+  return Exponential{bits_of(shifted) - bits_of(kRounder), small_expm1(rest * std::numbers::ln2)}.value();
+}
+
+HWY_INLINE Pack<float> expm1(Pack<float> x) {
+  using namespace single_precision;
+  const auto [exponent, excess] = exponential(select(x < -20, -20, select(x > 89, 89, x)));
+  const Floats half_scale = power_of_two(exponent - 1);
+  return select(abs(x) < 0x1p-25, x, 2 * mul_add(half_scale, excess, half_scale - 0.5));
+}
+
+HWY_INLINE Pack<float> log(Pack<float> x) {
+  using namespace single_precision;
+  const auto [exponent, of_fraction] = logarithm(x);
+  return exponent * kLn2High + (exponent * kLn2Low + of_fraction);
+}
+
+HWY_INLINE Pack<float> log2(Pack<float> x) {
+  const auto [exponent, of_fraction] = single_precision::logarithm(x);
+  return mul_add(of_fraction, std::numbers::log2e, exponent);
+}
+
+HWY_INLINE Pack<float> log1p(Pack<float> x) {
+  const Pack<float> sum = x + 1;
+  // What the sum rounded away comes back through the logarithm's slope.
+  const Pack<float> lost = select((sum > 0) & (sum < 0x1p24), (x - (sum - 1)) / sum, 0);
+  return select(sum == 1, x, log(sum) + lost);
+}
+
+HWY_INLINE Pack<float> tanh(Pack<float> x) {
+  const Pack<float> rise = expm1(2 * select(abs(x) > 10, 10, abs(x)));
+  return copysign(rise / (rise + 2), x);
+}
+
+/// 1 / (1 + e^-x).
+template <class T>
+HWY_INLINE Pack<T> sigmoid(Pack<T> x) {
+  const Pack<T> decay = exp(-abs(x));
+  return select(x < 0, decay, 1) / (decay + 1);
+}
+
+// The coefficients in `erfc` and `erf` are minimax fits of the relative error, which is 4e-9 and 1e-9 before rounding.
+HWY_INLINE Pack<float> erfc(Pack<float> x) {
+  using namespace single_precision;
+  const Floats size = select(abs(x) > 10.5, 10.5, abs(x));
+  // The exponential would magnify the rounding of the square a hundredfold, so that is found and taken out.
+  const Floats square = size * size;
+  const Floats head = from_bits(bits_of(size) & ~0xfff);
+  const Floats rounding = mul_add(size - head, size + head, head * head - square);
+  const Floats t = 2 / (size + 2);
+  const Floats scaled =
+      t * polynomial(t - 0.5, 0.510791361, 0.687160671, 0.55894351, 0.14576748, -0.172044054, -0.103626125,
+                     0.0979840755, 0.053409677, -0.0758654177, -0.0127083268, 0.036317803);
+  const Floats tail = exp(-square) * mul_add(-rounding, scaled, scaled);
+  return select(x < 0, 2 - tail, tail);
+}
+
+HWY_INLINE Pack<float> erf(Pack<float> x) {
+  const auto is_central = abs(x) < 1;
+  const Pack<float> central = mul_add(x,
+                                      polynomial(x * x, 0.128379166, -0.37612626, 0.112835854, -0.026853811,
+                                                 0.00518832775, -0.000801019254, 7.85385782e-05),
+                                      x);
+  return select(is_central, central, copysign(1 - erfc(select(abs(x) > 4, 4, abs(x))), x));
+}
+
+HWY_INLINE Pack<float> sin(Pack<float> x) {
+  const auto is_moderate = abs(x) <= single_precision::kLargestAngle;
+  const Pack<float> sine = select(x == 0, x, single_precision::shifted_sine(x, 0));
+  return in_every_lane(is_moderate) ? sine : select(is_moderate, sine, sin<float>(x));
+}
+
+HWY_INLINE Pack<float> cos(Pack<float> x) {
+  const auto is_moderate = abs(x) <= single_precision::kLargestAngle;
+  const Pack<float> cosine = single_precision::shifted_sine(x, 1);
+  return in_every_lane(is_moderate) ? cosine : select(is_moderate, cosine, cos<float>(x));
+}
+
+/// Wraps around on overflow. A negative exponent gives the reciprocal, rounded toward zero.
+inline int64_t integer_power(int64_t base, int64_t exponent) {
+  if (exponent < 0 && base != 1 && base != -1) return 0;
+  uint64_t result = 1;
+  auto square = static_cast<uint64_t>(base);
+  for (auto bits = static_cast<uint64_t>(exponent); bits != 0; bits >>= 1U) {
+    if ((bits & 1U) != 0) result *= square;
+    square *= square;
+  }
+  return static_cast<int64_t>(result);
+}
+
+/// Raises a pack, or one lane, to the power if arithmetic or a square root can do it, and says whether it did.
+template <class V, class T>
+HWY_INLINE bool raise_simply(V& x, T exponent) {
+  using std::sqrt;
+  if (exponent == 2) {
+    x = x * x;
+  } else if (exponent == 3) {
+    x = x * x * x;
+  } else if (exponent == T{0.5}) {
+    x = sqrt(x);
+  } else if (exponent == T{-0.5}) {
+    x = 1 / sqrt(x);
+  } else if (exponent == -1) {
+    x = 1 / x;
+  } else if (exponent == -2) {
+    x = 1 / (x * x);
+  } else {
+    return exponent == 1;
+  }
+  return true;
+}
+
+/// Also for integers. Unlike in C, the exponents ±½ are square roots, and so give NaN for -inf.
+template <class T>
+HWY_INLINE Pack<T> pow(Pack<T> base, Pack<T> exponent) {
+  if constexpr (Pack<T>::kIsInteger) {
+    return in_every_lane(exponent == 2) ? base * base : each_lane(integer_power, base, exponent);
+  } else {
+    const T first = hn::GetLane(exponent.raw);
+    if (in_every_lane(exponent == first) && raise_simply(base, first)) return base;
+    return each_lane([](T x, T y) HWY_ATTR { return raise_simply(x, y) ? x : std::pow(x, y); }, base, exponent);
+  }
+}
+
+}  // namespace rushlight::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

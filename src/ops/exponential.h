@@ -1,0 +1,10 @@
+#pragma once
+
+#include "dispatch/op.h"
+
+namespace rushlight::ops {
+
+extern const Op exp, exp2, expm1, log, log2, log10, log1p, sqrt, rsqrt, pow;
+extern const Op tanh, tanh_backward, sigmoid, sigmoid_backward;
+
+}  // namespace rushlight::ops
