@@ -1,6 +1,42 @@
 """Rushlight: a deep-learning framework with PyTorch's API."""
 
-from rushlight import _C, autograd, nn, optim
+import importlib as _importlib
+import types as _types
+from math import e as e
+from math import inf as inf
+from math import nan as nan
+from math import pi as pi
+
+from rushlight import _C
 from rushlight._C import *  # noqa: F403
 from rushlight._C.ops import *  # noqa: F403
-from rushlight.autograd import no_grad
+from rushlight._tensor import *  # noqa: F403
+from rushlight._tensor_types import *  # noqa: F403
+from rushlight._type_info import *  # noqa: F403
+from rushlight.autograd.grad_mode import *  # noqa: F403
+from rushlight.random import *  # noqa: F403
+from rushlight.version import __version__ as __version__
+
+half = _C.float16
+float = _C.float32
+double = _C.float64
+short = _C.int16
+int = _C.int32
+long = _C.int64
+newaxis = None
+
+# The star import brings the extension's table of operators, which is not what PyTorch has under this name.
+del globals()["ops"]
+
+# Last, because these use the names above as they load.
+from rushlight import autograd as autograd
+from rushlight import cuda as cuda
+from rushlight import nn as nn
+from rushlight import optim as optim
+from rushlight import utils as utils
+
+
+def __getattr__(name: str) -> _types.ModuleType:
+    if name == "vision":
+        return _importlib.import_module("rushlight.vision")
+    raise AttributeError(f"module 'rushlight' has no attribute {name!r}")

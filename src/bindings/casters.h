@@ -7,6 +7,23 @@
 #include "bindings/descriptors.h"
 #include "bindings/tensor.h"
 
+namespace rushlight::python {
+
+/// A `device=` argument. It is read on use, because a caster could not report what is wrong with a string.
+struct DeviceArgument {
+  Device value_or(Device fallback) const {
+    if (object.is_none()) return fallback;
+    const std::optional<Device> device = as_device(object);
+    check<ErrorKind::Type>(device.has_value(), "device must be a string, an integer or a device, not ",
+                           class_name(object));
+    return *device;
+  }
+
+  nb::handle object = Py_None;
+};
+
+}  // namespace rushlight::python
+
 namespace nanobind::detail {
 
 /// None, where an argument allows it, is an undefined tensor.
@@ -36,6 +53,16 @@ struct type_caster<rushlight::DType> {
   }
   static handle from_cpp(rushlight::DType dtype, rv_policy /*policy*/, cleanup_list* /*cleanup*/) noexcept {
     return rushlight::python::to_python(dtype).release();
+  }
+};
+
+template <>
+struct type_caster<rushlight::python::DeviceArgument> {
+  NB_TYPE_CASTER(rushlight::python::DeviceArgument, const_name("device | str | int"))
+
+  bool from_python(handle source, uint32_t /*flags*/, cleanup_list* /*cleanup*/) noexcept {
+    value.object = source;
+    return true;
   }
 };
 

@@ -76,6 +76,8 @@ nb::object make_size(Ints sizes) {
 
 nb::object make_int_tuple(Ints values) { return filled(PyTuple_New(values.size()), values); }
 
+bool is_size(nb::handle object) { return Py_TYPE(object.ptr()) == size_type; }
+
 void bind_size(nb::module_& module) {
   static auto methods = std::to_array<PyMethodDef>(
       {{"numel", numel, METH_NOARGS, "The number of elements in a tensor of this shape."}, {}});

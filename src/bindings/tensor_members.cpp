@@ -1,8 +1,10 @@
 // The properties and methods of a tensor that describe it, rather than compute with it.
 #include "bindings/arguments.h"
 #include "bindings/casters.h"
+#include "bindings/graph.h"
 #include "bindings/size.h"
 #include "core/access.h"
+#include "core/host.h"
 #include "dispatch/history.h"
 #include "ops/views.h"
 
@@ -82,6 +84,22 @@ int assign_data(PyObject* self, PyObject* value, void* /*closure*/) {
   });
 }
 
+Tensor read_grad(const Tensor& tensor) {
+  Tensor grad = grad_of(tensor);
+  if (!grad.defined() && !is_leaf(tensor) && !retains_grad(tensor)) {
+    warn(
+        "The .grad attribute of a Tensor that is not a leaf Tensor is not filled by backward(). To keep its gradient, "
+        "call retain_grad() on it first.");
+  }
+  return grad;
+}
+
+nb::object read_grad_fn(const Tensor& tensor) {
+  // The node may be given hooks that refer to this tensor.
+  track_for_cycles(to_python(tensor));
+  return to_python(grad_fn(tensor));
+}
+
 nb::object nested_list(const Tensor& tensor, const Access& access, const std::byte* first, int64_t dim) {
   if (dim == tensor.dim()) return element_to_python(Scalar::load(first, tensor.dtype()), tensor.dtype());
   nb::object list = owned(PyList_New(tensor.sizes()[dim]));
@@ -124,12 +142,16 @@ void add_description() {
           "requires_grad", "Whether operations on this tensor are recorded.", [](T t) { return t.requires_grad(); },
           assign_requires_grad),
       property(
-          "grad", "The gradient that backward passes have accumulated, or None.", [](T t) { return grad_of(t); },
+          "grad", "The gradient that backward passes have accumulated, or None.", [](T t) { return read_grad(t); },
           assign_grad),
       property(
           "data", "The same memory, with writes that autograd does not see.", [](T t) { return data_of(t); },
           assign_data),
       property("is_leaf", "Whether no recorded operation made this tensor.", [](T t) { return is_leaf(t); }),
+      property("grad_fn", "The node of the recorded operation that made this tensor, or None.",
+               [](T t) { return read_grad_fn(t); }),
+      property("output_nr", "Which output of grad_fn this tensor is.",
+               [](T t) { return int64_t{gradient_edge(t).output}; }),
       property("retains_grad", "Whether retain_grad() was called.", [](T t) { return retains_grad(t); }),
       property("_base", nullptr, [](T t) { return Tensor(t.impl()->base); }),
       property("_version", nullptr, [](T t) { return int64_t{t.version()}; }),
@@ -148,6 +170,7 @@ void add_description() {
              [](T t) { return is_floating(t.dtype()); }),
       method("is_complex", "Whether the dtype is a complex type.", [](T /*t*/) { return false; }),
       method("is_signed", "Whether the dtype has negative values.", [](T t) { return info(t.dtype()).is_signed; }),
+      method("get_device", "The index of the tensor's GPU, or -1.", [](T t) { return int64_t{t.device().index}; }),
       method("item", "The value of a tensor with one element, as a Python number.",
              [](T t) { return element_to_python(t.item(), t.dtype()); }),
       method("tolist", "The elements as nested lists of Python numbers.",

@@ -1,0 +1,44 @@
+// What the NumPy and DLPack bindings share: memory that comes from another library, or goes to one.
+#pragma once
+
+#include <nanobind/ndarray.h>
+
+#include "bindings/tensor.h"
+
+namespace rushlight::python {
+
+/// Elements that belong to another library.
+struct ForeignMemory {
+  bool is_aligned() const { return reinterpret_cast<uintptr_t>(data) % itemsize(dtype) == 0; }
+  /// The first dimension whose negative stride matters, or -1.
+  int64_t reversed_dim() const;
+
+  /// A tensor over the elements, or over a copy if they are misaligned. It keeps `owner` alive.
+  Tensor borrow() const;
+  /// As `borrow`, for a caller who asked to share: it warns if writes to the tensor cannot reach the elements.
+  Tensor share() const;
+
+  nb::object owner;
+  void* data;
+  Dims sizes;
+  Dims strides;  ///< in elements
+  DType dtype;
+  bool is_read_only;
+};
+
+nb::dlpack::dtype dlpack_dtype(DType dtype);
+
+/// The tensor's memory as an array of the nanobind framework, such as `nb::numpy`. The array keeps the storage alive.
+template <class Framework>
+nb::object export_memory(const Tensor& tensor) {
+  std::byte* data = tensor.storage().expose() + tensor.offset() * tensor.itemsize();
+  const nb::capsule owner(Ref<Storage>(tensor.impl()->storage).leak(),
+                          [](void* storage) noexcept { Ref<Storage>::adopt(static_cast<Storage*>(storage)); });
+  SmallVector<size_t, 6> shape;
+  for (const int64_t size : tensor.sizes()) shape.push_back(size);
+  return nb::ndarray<Framework>(data, shape.size(), shape.data(), owner, tensor.strides().data(),
+                                dlpack_dtype(tensor.dtype()), nb::device::cpu::value)
+      .cast();
+}
+
+}  // namespace rushlight::python
