@@ -194,7 +194,7 @@ class Case:
                 self.compare(out, want, "out=")
 
     def check_refusal(self):
-        with pytest.raises(Exception) as theirs:  # noqa: PT011
+        with pytest.raises(Exception) as theirs:
             self.run(torch, self.dtypes[0])
         expected = next(kind for kind in type(theirs.value).__mro__ if kind.__module__ == "builtins")
         with pytest.raises(expected):

@@ -1,5 +1,7 @@
 """Moves values between NumPy, Rushlight and PyTorch, and compares Rushlight's results with PyTorch's."""
 
+import contextlib
+
 import numpy as np
 import torch
 
@@ -41,3 +43,16 @@ def assert_matches(ours, theirs, tolerance=None, label="result"):
             assert_matches(got, want, tolerance, f"{label}[{index}]")
     else:
         assert ours == theirs, label
+
+
+@contextlib.contextmanager
+def engine(name, threads):
+    """Makes one implementation compute convolutions and products, on this many threads."""
+    previous = rushlight.get_num_threads()
+    rushlight._C._force_engine(name)
+    rushlight.set_num_threads(threads)
+    try:
+        yield
+    finally:
+        rushlight._C._force_engine("automatic")
+        rushlight.set_num_threads(previous)

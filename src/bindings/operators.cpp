@@ -243,6 +243,12 @@ void bind_operators(nb::module_& module) {
     for (const std::string_view name : names) {
       if (!op->has(InPlaceOnly | MethodOnly)) add_overload(functions, *op, name, false);
       if (!op->has(InPlaceOnly | MethodOnly | Internal)) public_names.append(nb::str(name.data(), name.size()));
+      // As in PyTorch, an in-place form is a public function only if it involves no second tensor.
+      if (op->has(InPlace) && !op->has(MethodOnly | Internal | View) &&
+          (parameters.size() == 1 || parameters[1].type > ParameterType::OptionalTensorList ||
+           parameters[1].has_default())) {
+        public_names.append(text(name, "_").c_str());
+      }
       if (!op->has(InPlaceOnly) && is_method) add_overload(methods, *op, name, false);
       if (op->has(InPlace | InPlaceOnly)) add_overload(functions, *op, name, true);
       if (op->has(InPlace | InPlaceOnly) && is_method) add_overload(methods, *op, name, true);

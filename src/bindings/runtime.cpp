@@ -1,7 +1,11 @@
 // Settings and statistics of the process.
+#include <algorithm>
+
 #include "bindings/casters.h"
 #include "core/threads.h"
 #include "cpu/backend.h"
+#include "cpu/engine.h"
+#include "cpu/onednn/onednn.h"
 #include "dispatch/modes.h"
 
 namespace rushlight::python {
@@ -29,6 +33,13 @@ nb::list operator_signatures() {
   return signatures;
 }
 
+void force_engine(const std::string& name) {
+  static constexpr auto kNames = std::to_array<std::string_view>({"automatic", "onednn", "direct", "winograd"});
+  const auto* found = std::ranges::find(kNames, name);
+  check<ErrorKind::Value>(found != kNames.end(), "there is no engine named '", name, "'");
+  cpu::forced_engine = static_cast<cpu::Engine>(found - kNames.begin());
+}
+
 nb::dict memory_stats() {
   const AllocatorStats stats = allocator_stats();
   nb::dict result;
@@ -44,6 +55,10 @@ const Part part([](nb::module_& module) {
   module.def("get_default_dtype", default_dtype, "The dtype that Python floats give.");
   module.def("set_default_dtype", set_default_dtype, nb::arg("d"), "Sets the dtype that Python floats give.");
   module.def("_instruction_set", cpu::instruction_set);
+  module.def("_onednn_version", cpu::onednn::version);
+  module.def("_allows_winograd", [] { return cpu::allows_winograd.load(); });
+  module.def("_allow_winograd", [](bool allowed) { cpu::allows_winograd = allowed; });
+  module.def("_force_engine", force_engine);
   module.def("_memory_stats", memory_stats);
   module.def("_release_cached_memory", release_cached_memory);
   module.def("_layout_conversions", Storage::conversion_count);

@@ -1,3 +1,5 @@
-"""The convolution functions."""
+"""Convolutions."""
 
-__all__: list[str] = []
+from rushlight._C.ops import conv1d, conv2d
+
+__all__ = ["conv1d", "conv2d"]

@@ -1,3 +1,5 @@
-"""The linear functions."""
+"""The affine map of a fully connected layer."""
 
-__all__: list[str] = []
+from rushlight._C.ops import linear
+
+__all__ = ["linear"]

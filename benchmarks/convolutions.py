@@ -1,0 +1,92 @@
+"""Times each implementation of convolution on each pass: the evidence for the rule that chooses between them.
+
+Prints GFLOP/s, counting the arithmetic of a direct convolution whatever the method. oneDNN's figures include
+repacking the weight, as a training step must.
+"""
+
+import argparse
+import time
+from collections.abc import Callable
+
+import rushlight.backends
+from rushlight._C import ops
+
+# Input channels, output channels, side of the input, side of the kernel, stride, groups.
+LAYERS = [
+    (3, 64, 224, 7, 2, 1),
+    (64, 64, 56, 1, 1, 1),
+    (64, 256, 56, 1, 1, 1),
+    (256, 64, 56, 1, 1, 1),
+    (256, 512, 56, 1, 2, 1),
+    (128, 512, 28, 1, 1, 1),
+    (1024, 256, 14, 1, 1, 1),
+    (512, 2048, 7, 1, 1, 1),
+    (128, 128, 56, 3, 2, 1),
+    (512, 512, 14, 3, 2, 1),
+    (16, 16, 32, 3, 1, 1),
+    (32, 32, 28, 3, 1, 1),
+    (64, 64, 56, 3, 1, 1),
+    (128, 128, 28, 3, 1, 1),
+    (256, 256, 14, 3, 1, 1),
+    (512, 512, 7, 3, 1, 1),
+    (48, 64, 35, 5, 1, 1),
+    (24, 72, 56, 1, 1, 1),
+    (128, 128, 56, 3, 1, 32),
+    (512, 512, 14, 3, 1, 32),
+    (144, 144, 56, 3, 1, 144),
+]
+ENGINES = ("onednn", "direct", "winograd", "automatic")
+
+
+def channels_last(*shape: int) -> rushlight.Tensor:
+    return ops._empty_channels_last(shape).normal_()
+
+
+def passes(batch: int, layer: tuple[int, ...]) -> tuple[float, list[Callable[[], object]]]:
+    """The operations in one pass, and a function for the output and for each gradient."""
+    inputs, outputs, side, kernel, stride, groups = layer
+    options = ((stride, stride), (kernel // 2, kernel // 2), (1, 1), groups)
+    x, w = channels_last(batch, inputs, side, side), channels_last(outputs, inputs // groups, kernel, kernel)
+    grad = ops._convolution(x, w, None, *options)
+    return 2.0 * grad.numel() * w.numel() / outputs, [
+        lambda: ops._convolution(x, w, None, *options),
+        lambda: ops._convolution_input_gradient(grad, w, x.shape, *options),
+        lambda: ops._convolution_weight_gradient(grad, x, w.shape, *options),
+    ]
+
+
+def best_seconds(function: Callable[[], object], engines: list[str], rounds: int) -> dict[str, float]:
+    best = dict.fromkeys(engines, float("inf"))
+    for _ in range(rounds):
+        for engine in engines:
+            rushlight._C._force_engine(engine)
+            start = time.perf_counter()
+            function()
+            best[engine] = min(best[engine], time.perf_counter() - start)
+    return best
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--batches", type=int, nargs="+", default=[1, 16])
+    parser.add_argument("--rounds", type=int, default=5)
+    arguments = parser.parse_args()
+    print(f"{rushlight.backends.cpu.get_cpu_capability()}, {rushlight.get_num_threads()} threads")
+    print("Each cell: output / input gradient / weight gradient\n")
+    print("| Batch | In, out, side, kernel, stride, groups | " + " | ".join(ENGINES) + " |")
+    print("| --- " * (2 + len(ENGINES)) + "|")
+    for batch in arguments.batches:
+        for layer in LAYERS:
+            suits_winograd = layer[3:] == (3, 1, 1)
+            engines = [engine for engine in ENGINES if engine != "winograd" or suits_winograd]
+            work, functions = passes(batch, layer)
+            times = [best_seconds(function, engines, arguments.rounds) for function in functions]
+            cells = [
+                " / ".join(f"{work / seconds[engine] / 1e9:3.0f}" for seconds in times) if engine in engines else ""
+                for engine in ENGINES
+            ]
+            print(f"| {batch} | {', '.join(map(str, layer)):24} | " + " | ".join(f"{cell:15}" for cell in cells) + " |")
+
+
+if __name__ == "__main__":
+    main()

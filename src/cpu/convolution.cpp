@@ -1,0 +1,72 @@
+// Brings a convolution's tensors into channels-last arrays, and chooses who computes it.
+#include "ops/convolution.h"
+
+#include <algorithm>
+
+#include "cpu/backend.h"
+#include "cpu/conv/direct.h"
+#include "cpu/conv/winograd.h"
+#include "cpu/dense.h"
+#include "cpu/engine.h"
+#include "cpu/onednn/onednn.h"
+
+namespace rushlight::cpu {
+namespace {
+
+Engine best_engine(const ConvShape& shape) {
+  // With fewer channels in a group, gathering or transforming the input takes longer than multiplying it, and
+  // benchmarks/convolutions.py shows oneDNN ahead.
+  constexpr int64_t kFewestChannels = 32;
+  const bool is_wide = std::min(shape.group_inputs(), shape.group_outputs()) >= kFewestChannels;
+  if (is_wide && allows_winograd && winograd_can_compute(shape) && winograd_pays(shape)) return Engine::Winograd;
+  if constexpr (onednn::kIsBuilt) {
+    if (!is_wide || onednn::is_preferred()) return Engine::OneDnn;
+  }
+  return Engine::Direct;
+}
+
+template <class T>
+void solve(const ConvProblem<T>& problem) {
+  const ConvShape& shape = problem.shape;
+  if constexpr (std::is_same_v<T, float>) {
+    Engine engine = shape.batch == 0 || shape.in_channels == 0 ? Engine::Direct : forced_engine.load();
+    if (engine == Engine::Automatic) engine = best_engine(shape);
+    if (engine == Engine::Winograd && winograd_can_compute(shape)) {
+      convolve_by_winograd(problem);
+      return;
+    }
+    if constexpr (onednn::kIsBuilt) {
+      if (engine == Engine::OneDnn && onednn::try_convolve(problem)) return;
+    }
+  }
+  convolve_directly(problem);
+}
+
+template <ConvPass Pass>
+void convolve(const Tensor& result, const Tensor& first, const Tensor& second, const Value& bias_or_size, Ints stride,
+              Ints padding, Ints dilation, int64_t groups) {
+  const Tensor& input = Pass == ConvPass::Output ? first : Pass == ConvPass::InputGradient ? result : second;
+  const Tensor& output = Pass == ConvPass::Output ? result : first;
+  const Tensor& weight = Pass == ConvPass::WeightGradient ? result : second;
+  const auto axis = [&](int64_t i) {
+    return ConvAxis{input.size(2 + i), output.size(2 + i), weight.size(2 + i), stride[i], padding[i], dilation[i]};
+  };
+  const ConvShape shape{input.size(0), input.size(1), output.size(1), groups, axis(0), axis(1)};
+  visit_compute(result.dtype(), [&]<class T>() {
+    const DenseInput a(first, dtype_of<T>, Order::ChannelsLast);
+    const DenseInput b(second, dtype_of<T>, Order::ChannelsLast);
+    const DenseInput bias(Pass == ConvPass::Output ? bias_or_size.tensor() : Tensor(), dtype_of<T>);
+    const DenseOutput out(result, dtype_of<T>, Order::ChannelsLast);
+    solve<T>({Pass, shape, a.data<T>(), b.data<T>(), bias.data<T>(), out.data<T>()});
+    out.finish();
+  });
+}
+
+const KernelFamily family([] {
+  implement(ops::convolution, convolve<ConvPass::Output>);
+  implement(ops::convolution_input_gradient, convolve<ConvPass::InputGradient>);
+  implement(ops::convolution_weight_gradient, convolve<ConvPass::WeightGradient>);
+});
+
+}  // namespace
+}  // namespace rushlight::cpu

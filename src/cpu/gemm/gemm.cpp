@@ -1,0 +1,288 @@
+#include "cpu/gemm/gemm.h"
+
+#include <cstring>
+#include <limits>
+
+#include "core/allocator.h"
+#include "core/threads.h"
+#include "cpu/gemm/tiles.h"
+
+namespace rushlight::cpu {
+namespace {
+
+// A packed block of the right factor takes about half of the smallest L2 cache in use, 512 KB.
+constexpr int64_t kBlockBytes = 256 << 10;
+constexpr int64_t kMostDepth = 256;
+// Rows of the left factor that are gathered or packed at a time.
+constexpr int64_t kBandRows = 8 * kTileRows;
+// Multiply-adds that repay waking one more thread, and below which packing costs more than it saves.
+constexpr double kWorkForAThread = 1 << 17;
+constexpr double kWorkForPacking = 512;
+
+struct Range {
+  int64_t begin;
+  int64_t size;
+};
+
+/// Part `index` of `parts` nearly equal ones, which start at multiples of `unit`.
+Range part_of(int64_t total, int64_t unit, int64_t parts, int64_t index) {
+  const int64_t units = ceil_div(total, unit);
+  const int64_t begin = units * index / parts * unit;
+  return {begin, std::min(total, units * (index + 1) / parts * unit) - begin};
+}
+
+/// One thread's share of a product.
+template <class T>
+class BlockedProduct {
+ public:
+  BlockedProduct(const Product<T>& product, Range rows, Range columns, Range depth)
+      : product_(product),
+        rows_(rows),
+        columns_(columns),
+        depth_(depth),
+        block_depth_(ceil_div(depth.size, ceil_div(depth.size, kMostDepth))) {
+    const int64_t widest = std::min<int64_t>(kBlockBytes / sizeof(T) / block_depth_, kMostColumns);
+    block_columns_ = round_up(ceil_div(columns.size, ceil_div(columns.size, widest)), kernels_.width);
+    const int64_t panels_size = block_columns_ / kernels_.width * kernels_.panel_stride(block_depth_);
+    memory_ = Allocation::of<T>(panels_size + (kBandRows + kTileRows) * std::max(band_stride(), block_columns_));
+    panels_ = {memory_.data<T>(), kernels_.panel_stride(block_depth_)};
+    band_ = memory_.data<T>() + panels_size;
+  }
+
+  void run() const {
+    for (int64_t j = 0; j < columns_.size; j += block_columns_) {
+      const Range columns{columns_.begin + j, std::min(block_columns_, columns_.size - j)};
+      for (int64_t k = 0; k < depth_.size; k += block_depth_) {
+        const Range depth{depth_.begin + k, std::min(block_depth_, depth_.size - k)};
+        pack_right(depth, columns);
+        Product<T> block = product_;
+        block.n = columns.size;
+        block.k = depth.size;
+        block.c += columns.begin;
+        if (block.bias != nullptr) block.bias += columns.begin;
+        block.accumulates = product_.accumulates || k > 0;
+        multiply_block(block, depth);
+      }
+    }
+  }
+
+ private:
+  static constexpr int64_t kMostColumns = 1024;
+
+  int64_t band_stride() const { return round_up(block_depth_, 16) + 16; }
+
+  void pack_right(Range depth, Range columns) const {
+    if (product_.b.gathered == nullptr) {
+      kernels_.pack(panels_, product_.b.from(depth.begin, columns.begin), depth.size, columns.size);
+      return;
+    }
+    constexpr int64_t kRows = 16;  // few enough to be packed from the L1 cache
+    for (int64_t k = 0; k < depth.size; k += kRows) {
+      const int64_t rows = std::min(kRows, depth.size - k);
+      product_.b.gathered->gather(band_, block_columns_, depth.begin + k, rows, columns.begin, columns.size);
+      kernels_.pack({panels_.data + k * kernels_.width, panels_.stride}, {band_, block_columns_}, rows, columns.size);
+    }
+  }
+
+  void multiply_block(Product<T> block, Range depth) const {
+    const Matrix<T>& a = product_.a;
+    T* const c = block.c;
+    const auto multiply_rows = [&](int64_t row, int64_t rows, Matrix<T> left) {
+      block.m = rows;
+      block.a = left;
+      block.c = c + row * block.c_stride;
+      kernels_.multiply(block, panels_);
+    };
+    if (a.gathered == nullptr && (a.row_stride != 1 || a.column_stride == 1)) {
+      multiply_rows(rows_.begin, rows_.size, a.from(rows_.begin, depth.begin));
+      return;
+    }
+    for (int64_t row = rows_.begin, end = rows_.begin + rows_.size; row < end;) {
+      const int64_t rows = end - row <= kBandRows + kTileRows ? end - row : kBandRows;
+      if (a.gathered != nullptr) {
+        a.gathered->gather(band_, band_stride(), row, rows, depth.begin, depth.size);
+        multiply_rows(row, rows, {band_, band_stride()});
+      } else {
+        interleave(a.from(row, depth.begin), rows, depth.size);
+        for (int64_t tile = 0; tile < rows; tile += kTileRows) {
+          multiply_rows(row + tile, std::min(kTileRows, rows - tile), {band_ + tile * band_stride(), 1, kTileRows});
+        }
+      }
+      row += rows;
+    }
+  }
+
+  /// A left factor that is stored by columns would take a cache line for each step of a tile, so tiles are made dense.
+  void interleave(Matrix<T> a, int64_t rows, int64_t depth) const {
+    constexpr int64_t kColumnsAhead = 12;
+    const int64_t tile_stride = kTileRows * band_stride();
+    for (int64_t k = 0; k < depth; ++k) {
+      const T* from = a.data + k * a.column_stride;
+      for (int64_t i = 0; i < rows; i += 64 / sizeof(T)) __builtin_prefetch(from + kColumnsAhead * a.column_stride + i);
+      T* to = band_ + k * kTileRows;
+      int64_t row = 0;
+      for (; row + kTileRows <= rows; row += kTileRows, to += tile_stride)
+        std::memcpy(to, from + row, kTileRows * sizeof(T));
+#pragma GCC unroll 5
+      for (int64_t i = 0; i < kTileRows - 1; ++i) {
+        if (row + i < rows) to[i] = from[row + i];
+      }
+    }
+  }
+
+  const TileKernels<T>& kernels_ = tile_kernels<T>();
+  Product<T> product_;
+  Range rows_;
+  Range columns_;
+  Range depth_;
+  int64_t block_depth_;
+  int64_t block_columns_;
+  Allocation memory_;
+  Panels<T> panels_;
+  T* band_;
+};
+
+/// How many ways each dimension is split among threads.
+struct Grid {
+  int64_t rows = 1;
+  int64_t columns = 1;
+  int64_t depth = 1;
+};
+
+/// The split that leaves the busiest thread least to do, counted in multiply-adds.
+Grid choose_grid(int64_t m, int64_t n, int64_t k, int64_t width, int64_t threads) {
+  // Bringing an element in from the shared cache takes about as long as this many multiply-adds.
+  constexpr double kFetch = 16;
+  Grid best;
+  double least = std::numeric_limits<double>::infinity();
+  for (int64_t rows = std::min(threads, ceil_div(m, kTileRows)); rows >= 1; --rows) {
+    for (int64_t columns = std::min(threads / rows, ceil_div(n, width)); columns >= 1; --columns) {
+      const int64_t depth = std::min(threads / rows / columns, ceil_div(k, kMostDepth));
+      const auto height = static_cast<double>(ceil_div(ceil_div(m, kTileRows), rows) * kTileRows);
+      const auto breadth = static_cast<double>(ceil_div(ceil_div(n, width), columns) * width);
+      const double cost = static_cast<double>(ceil_div(k, depth)) * (height * breadth + kFetch * (height + breadth)) +
+                          (depth > 1 ? 4 * kFetch * height * breadth : 0);
+      if (cost < least) best = {rows, columns, depth};
+      least = std::min(least, cost);
+    }
+  }
+  return best;
+}
+
+template <class T>
+void multiply_by_blocks(const Product<T>& product, double work) {
+  const int64_t width = tile_kernels<T>().width;
+  const auto threads = static_cast<int64_t>(std::clamp<double>(work / kWorkForAThread, 1, available_threads()));
+  const Grid grid = threads > 1 ? choose_grid(product.m, product.n, product.k, width, threads) : Grid();
+  const int64_t size = product.m * product.n;
+  const Allocation partial = grid.depth > 1 ? Allocation::of<T>((grid.depth - 1) * size) : Allocation();
+  parallel_for(grid.rows * grid.columns * grid.depth, 1, [&](int64_t begin, int64_t end) {
+    for (int64_t item = begin; item < end; ++item) {
+      const int64_t layer = item / (grid.rows * grid.columns);
+      Product<T> share = product;
+      if (layer > 0)
+        share = {product.m, product.n, product.k, product.a, product.b, partial.data<T>() + (layer - 1) * size,
+                 product.n};
+      BlockedProduct<T>(share, part_of(product.m, kTileRows, grid.rows, item % grid.rows),
+                        part_of(product.n, width, grid.columns, item / grid.rows % grid.columns),
+                        part_of(product.k, 1, grid.depth, layer))
+          .run();
+    }
+  });
+  if (grid.depth == 1) return;
+  parallel_for(product.m, grain_for(product.n * grid.depth), [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; ++row) {
+      T* __restrict total = product.c + row * product.c_stride;
+      for (int64_t layer = 1; layer < grid.depth; ++layer) {
+        const T* part = partial.data<T>() + (layer - 1) * size + row * product.n;
+        for (int64_t i = 0; i < product.n; ++i) total[i] += part[i];
+      }
+    }
+  });
+}
+
+template <class T>
+T starting_value(const Product<T>& product, int64_t row, int64_t column) {
+  if (product.accumulates) return product.c[row * product.c_stride + column];
+  return product.bias != nullptr ? product.bias[column] : 0;
+}
+
+/// When a factor is little more than a vector, the other is used too few times to be worth packing.
+template <class T>
+void multiply_by_dots(const Product<T>& product) {
+  const auto dot = tile_kernels<T>().dot;
+  const bool is_tall = product.m > product.n;
+  const int64_t few = std::min(product.m, product.n);
+  parallel_for(std::max(product.m, product.n), grain_for(few * product.k), [&](int64_t begin, int64_t end) {
+    for (int64_t outer = begin; outer < end; ++outer) {
+      for (int64_t inner = 0; inner < few; ++inner) {
+        const int64_t row = is_tall ? outer : inner;
+        const int64_t column = is_tall ? inner : outer;
+        product.c[row * product.c_stride + column] =
+            starting_value(product, row, column) +
+            dot(product.a.from(row, 0).data, product.b.from(0, column).data, product.k);
+      }
+    }
+  });
+}
+
+/// For tiny matrices, and for integers, which wrap.
+template <class T>
+void multiply_plainly(const Product<T>& product) {
+  using Sum = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
+  const Matrix<T> a = product.a;
+  const Matrix<T> b = product.b;
+  parallel_for(product.m, grain_for(product.n * product.k), [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; ++row) {
+      for (int64_t column = 0; column < product.n; ++column) {
+        Sum sum = 0;
+        for (int64_t k = 0; k < product.k; ++k)
+          sum += static_cast<Sum>(*a.from(row, k).data) * static_cast<Sum>(*b.from(k, column).data);
+        product.c[row * product.c_stride + column] =
+            static_cast<T>(sum + static_cast<Sum>(starting_value(product, row, column)));
+      }
+    }
+  });
+}
+
+template <class T>
+Allocation materialize(Matrix<T>& matrix, int64_t rows, int64_t columns) {
+  if (matrix.gathered == nullptr) return {};
+  Allocation memory = Allocation::of<T>(rows * columns);
+  if (rows * columns > 0) matrix.gathered->gather(memory.data<T>(), columns, 0, rows, 0, columns);
+  matrix = {memory.data<T>(), columns};
+  return memory;
+}
+
+}  // namespace
+
+template <class T>
+void multiply(const Product<T>& product) {
+  if (product.m == 0 || product.n == 0) return;
+  if constexpr (std::is_floating_point_v<T>) {
+    constexpr int64_t kFew = 3;
+    constexpr int64_t kLong = 32;
+    const double work =
+        static_cast<double>(product.m) * static_cast<double>(product.n) * static_cast<double>(product.k);
+    const bool is_in_memory = product.a.gathered == nullptr && product.b.gathered == nullptr;
+    if (is_in_memory && std::min(product.m, product.n) <= kFew && product.k >= kLong && product.a.column_stride == 1 &&
+        product.b.row_stride == 1) {
+      multiply_by_dots(product);
+      return;
+    }
+    if (work > kWorkForPacking) {
+      multiply_by_blocks(product, work);
+      return;
+    }
+  }
+  Product<T> plain = product;
+  const Allocation left = materialize(plain.a, plain.m, plain.k);
+  const Allocation right = materialize(plain.b, plain.k, plain.n);
+  multiply_plainly(plain);
+}
+
+template void multiply(const Product<float>&);
+template void multiply(const Product<double>&);
+template void multiply(const Product<int64_t>&);
+
+}  // namespace rushlight::cpu

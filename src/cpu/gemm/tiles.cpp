@@ -1,0 +1,211 @@
+#include "cpu/gemm/tiles.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/gemm/tiles.cpp"
+#include <hwy/cache_control.h>
+#include <hwy/foreach_target.h>
+
+#include "cpu/simd/pack.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace rushlight::cpu::HWY_NAMESPACE {
+
+constexpr int64_t kVectors = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;
+template <class T>
+constexpr int64_t kWidth = kVectors * Pack<T>::kLanes;
+template <class T>
+constexpr int64_t kLine = 64 / sizeof(T);
+
+/// Adds one tile to `start`, which has `start_stride` between rows and may be null.
+template <class T, int Rows>
+HWY_INLINE void multiply_tile(const Matrix<T>& a, const T* b, int64_t depth, const T* start, int64_t start_stride, T* c,
+                              int64_t c_stride) {
+  using V = Pack<T>;
+  V sums[Rows][kVectors];  // NOLINT(modernize-avoid-c-arrays): GCC keeps only plain arrays in registers
+  const T* rows[Rows];     // NOLINT(modernize-avoid-c-arrays)
+#pragma GCC unroll 6
+  for (int row = 0; row < Rows; ++row) {
+    rows[row] = a.data + row * a.row_stride;
+#pragma GCC unroll 4
+    for (int v = 0; v < kVectors; ++v) sums[row][v] = hn::Zero(typename V::Tag());
+#pragma GCC unroll 4
+    for (int i = 0; i < kWidth<T>; i += kLine<T>) hwy::Prefetch(c + row * c_stride + i);
+  }
+  const int64_t step = a.column_stride;
+  int64_t at = 0;
+#pragma GCC unroll 2
+  for (const T* end = b + depth * kWidth<T>; b != end; b += kWidth<T>, at += step) {
+    V right[kVectors];  // NOLINT(modernize-avoid-c-arrays)
+#pragma GCC unroll 4
+    for (int v = 0; v < kVectors; ++v) right[v] = V::load(b + v * V::kLanes);
+#pragma GCC unroll 6
+    for (int row = 0; row < Rows; ++row) {
+      const V left = rows[row][at];
+#pragma GCC unroll 4
+      for (int v = 0; v < kVectors; ++v) sums[row][v] = mul_add(left, right[v], sums[row][v]);
+    }
+  }
+#pragma GCC unroll 6
+  for (int row = 0; row < Rows; ++row) {
+#pragma GCC unroll 4
+    for (int v = 0; v < kVectors; ++v) {
+      if (start != nullptr) sums[row][v] = sums[row][v] + V::load(start + row * start_stride + v * V::kLanes);
+      sums[row][v].store(c + row * c_stride + v * V::kLanes);
+    }
+  }
+}
+
+/// `Rows` rows of the product, from `row` on. Meanwhile it fetches the rows of the left factor that come next.
+template <class T, int Rows>
+HWY_NOINLINE void multiply_rows(const Product<T>& product, Panels<T> b, int64_t row) {
+  const Matrix<T> a = product.a.from(row, 0);
+  const int64_t panels = ceil_div(product.n, kWidth<T>);
+  const int64_t lines = a.column_stride == 1 && row + Rows < product.m ? ceil_div(product.k, kLine<T>) : 0;
+  const int64_t lines_per_panel = ceil_div(lines, panels);
+  for (int64_t panel = 0; panel < panels; ++panel) {
+    for (int64_t line = panel * lines_per_panel; line < std::min(lines, (panel + 1) * lines_per_panel); ++line) {
+#pragma GCC unroll 6
+      for (int next = Rows; next < 2 * Rows; ++next)
+        __builtin_prefetch(a.data + next * a.row_stride + line * kLine<T>, 0, 2);
+    }
+    const int64_t column = panel * kWidth<T>;
+    T* c = product.c + row * product.c_stride + column;
+    const T* start = product.accumulates ? c : product.bias != nullptr ? product.bias + column : nullptr;
+    const int64_t start_stride = product.accumulates ? product.c_stride : 0;
+    const int64_t columns = std::min(product.n - column, kWidth<T>);
+    const bool is_whole = columns == kWidth<T>;
+    std::array<T, Rows * kWidth<T>> edge;
+    multiply_tile<T, Rows>(a, b.data + panel * b.stride, product.k, is_whole ? start : nullptr, start_stride,
+                           is_whole ? c : edge.data(), is_whole ? product.c_stride : kWidth<T>);
+    for (int64_t r = 0; r < Rows && !is_whole; ++r) {
+      for (int64_t i = 0; i < columns; i += Pack<T>::kLanes) {
+        Pack<T> sum = Pack<T>::load(edge.data() + r * kWidth<T> + i);
+        if (start != nullptr) sum = sum + Pack<T>::load(start + r * start_stride + i, columns - i);
+        sum.store(c + r * product.c_stride + i, columns - i);
+      }
+    }
+  }
+}
+
+template <class T>
+void multiply_packed(const Product<T>& product, Panels<T> b) {
+  static constexpr std::array kByRows{multiply_rows<T, 1>, multiply_rows<T, 2>, multiply_rows<T, 3>,
+                                      multiply_rows<T, 4>, multiply_rows<T, 5>, multiply_rows<T, 6>};
+  for (int64_t row = 0; row < product.m;) {
+    const int64_t rows = next_tile_rows(product.m - row);
+    kByRows[rows - 1](product, b, row);
+    row += rows;
+  }
+}
+
+template <class T>
+void pack_rows(Panels<T> to, Matrix<T> from, int64_t depth, int64_t columns) {
+  using V = Pack<T>;
+  constexpr int64_t kRowsAhead = 8;
+  for (int64_t k = 0; k < depth; ++k) {
+    const T* source = from.data + k * from.row_stride;
+    T* target = to.data + k * kWidth<T>;
+    for (int64_t column = 0; column < columns; column += kWidth<T>, target += to.stride) {
+#pragma GCC unroll 4
+      for (int64_t i = 0; i < kWidth<T>; i += kLine<T>)
+        hwy::Prefetch(source + kRowsAhead * from.row_stride + column + i);
+#pragma GCC unroll 4
+      for (int64_t i = 0; i < kWidth<T>; i += V::kLanes) {
+        V::load(source + column + i, std::max<int64_t>(0, columns - column - i)).store(target + i);
+      }
+    }
+  }
+}
+
+/// Transposes four columns of floats, whose elements are adjacent, into a panel. `depth` is a multiple of four.
+HWY_INLINE void pack_four_columns(float* to, const float* from, int64_t column_stride, int64_t depth) {
+  const hn::Full128<float> quad;
+  const hn::Repartition<double, decltype(quad)> pairs;
+  for (int64_t k = 0; k < depth; k += 4, from += 4, to += 4 * kWidth<float>) {
+    // One line of the next four columns for each line of these.
+    hwy::Prefetch(from + (4 + k / 4 % 4) * column_stride);
+    const auto a = hn::LoadU(quad, from);
+    const auto b = hn::LoadU(quad, from + column_stride);
+    const auto c = hn::LoadU(quad, from + 2 * column_stride);
+    const auto d = hn::LoadU(quad, from + 3 * column_stride);
+    const auto ab_low = hn::BitCast(pairs, hn::InterleaveLower(quad, a, b));
+    const auto ab_high = hn::BitCast(pairs, hn::InterleaveUpper(quad, a, b));
+    const auto cd_low = hn::BitCast(pairs, hn::InterleaveLower(quad, c, d));
+    const auto cd_high = hn::BitCast(pairs, hn::InterleaveUpper(quad, c, d));
+    hn::StoreU(hn::BitCast(quad, hn::InterleaveLower(pairs, ab_low, cd_low)), quad, to);
+    hn::StoreU(hn::BitCast(quad, hn::InterleaveUpper(pairs, ab_low, cd_low)), quad, to + kWidth<float>);
+    hn::StoreU(hn::BitCast(quad, hn::InterleaveLower(pairs, ab_high, cd_high)), quad, to + 2 * kWidth<float>);
+    hn::StoreU(hn::BitCast(quad, hn::InterleaveUpper(pairs, ab_high, cd_high)), quad, to + 3 * kWidth<float>);
+  }
+}
+
+template <class T>
+void pack(Panels<T> to, Matrix<T> from, int64_t depth, int64_t columns) {
+  if (from.column_stride == 1) {
+    pack_rows(to, from, depth, columns);
+    return;
+  }
+  constexpr int64_t kGroup = std::min<int64_t>(4, kWidth<T>);
+  for (int64_t column = 0; column < round_up(columns, kWidth<T>); column += kGroup) {
+    T* target = to.data + column / kWidth<T> * to.stride + column % kWidth<T>;
+    int64_t k = 0;
+    if constexpr (std::is_same_v<T, float>) {
+      if (from.row_stride == 1 && column + kGroup <= columns) {
+        k = depth / 4 * 4;
+        pack_four_columns(target, from.from(0, column).data, from.column_stride, k);
+      }
+    }
+    for (; k < depth; ++k) {
+      for (int64_t i = 0; i < kGroup; ++i)
+        target[k * kWidth<T> + i] = column + i < columns ? *from.from(k, column + i).data : 0;
+    }
+  }
+}
+
+template <class T>
+T dot(const T* a, const T* b, int64_t count) {
+  using V = Pack<T>;
+  // Short runs added up in double, so that the error does not grow with the length.
+  constexpr int64_t kRun = 256 * V::kLanes;
+  double total = 0;
+  for (int64_t start = 0; start < count; start += kRun) {
+    const int64_t end = std::min(count, start + kRun);
+    V sums[4] = {0, 0, 0, 0};  // NOLINT(modernize-avoid-c-arrays)
+    int64_t i = start;
+    for (; i + 4 * V::kLanes <= end; i += 4 * V::kLanes) {
+#pragma GCC unroll 4
+      for (int v = 0; v < 4; ++v)
+        sums[v] = mul_add(V::load(a + i + v * V::kLanes), V::load(b + i + v * V::kLanes), sums[v]);
+    }
+    for (; i < end; i += V::kLanes) sums[0] = mul_add(V::load(a + i, end - i), V::load(b + i, end - i), sums[0]);
+    total += sum_of_lanes((sums[0] + sums[1]) + (sums[2] + sums[3]));
+  }
+  return static_cast<T>(total);
+}
+
+TileKernels<float> float_tiles() { return {kWidth<float>, pack<float>, multiply_packed<float>, dot<float>}; }
+TileKernels<double> double_tiles() { return {kWidth<double>, pack<double>, multiply_packed<double>, dot<double>}; }
+
+}  // namespace rushlight::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace rushlight::cpu {
+
+HWY_EXPORT(float_tiles);
+HWY_EXPORT(double_tiles);
+
+template <>
+const TileKernels<float>& tile_kernels() {
+  static const TileKernels<float> kernels = HWY_DYNAMIC_DISPATCH(float_tiles)();
+  return kernels;
+}
+
+template <>
+const TileKernels<double>& tile_kernels() {
+  static const TileKernels<double> kernels = HWY_DYNAMIC_DISPATCH(double_tiles)();
+  return kernels;
+}
+
+}  // namespace rushlight::cpu
+#endif

@@ -1,0 +1,203 @@
+#include "cpu/onednn/onednn.h"
+
+#ifndef RUSHLIGHT_ONEDNN
+
+std::optional<std::string> rushlight::cpu::onednn::version() { return std::nullopt; }
+
+#else
+
+#include <omp.h>
+
+#include <algorithm>
+#include <map>
+#include <oneapi/dnnl/dnnl.hpp>
+
+#include "core/allocator.h"
+#include "core/threads.h"
+#include "cpu/backend.h"
+
+namespace rushlight::cpu::onednn {
+namespace {
+
+using Descriptor = dnnl::memory::desc;
+using Tag = dnnl::memory::format_tag;
+
+/// oneDNN asks OpenMP how many threads to use. The setting is put back, as other libraries may share the runtime.
+class OurThreads {
+ public:
+  OurThreads() { omp_set_num_threads(available_threads()); }
+  OurThreads(const OurThreads&) = delete;
+  OurThreads& operator=(const OurThreads&) = delete;
+  ~OurThreads() { omp_set_num_threads(previous_); }
+
+ private:
+  int previous_ = omp_get_max_threads();
+};
+
+const dnnl::engine& engine() {
+  static const auto* const cpu = new dnnl::engine(dnnl::engine::kind::cpu, 0);
+  return *cpu;
+}
+
+Descriptor floats(const dnnl::memory::dims& sizes, Tag tag) { return {sizes, dnnl::memory::data_type::f32, tag}; }
+
+dnnl::memory wrap(const Descriptor& descriptor, const void* data) {
+  return {descriptor, engine(), const_cast<void*>(data)};
+}
+
+/// A convolution primitive, with the reordering between our layout of the weight and the one that it asks for.
+class Plan {
+ public:
+  Plan(ConvPass pass, const ConvShape& shape, bool has_bias) : pass_(pass) {
+    const ConvAxis& y = shape.height;
+    const ConvAxis& x = shape.width;
+    // Asked for by name: with `any`, float32 training may get older kernels and blocked activations.
+    input_ = floats({shape.batch, shape.in_channels, y.input, x.input}, Tag::nhwc);
+    output_ = floats({shape.batch, shape.out_channels, y.output, x.output}, Tag::nhwc);
+    if (has_bias) bias_ = floats({shape.out_channels}, Tag::x);
+    dnnl::memory::dims sizes{shape.group_outputs(), shape.group_inputs(), y.kernel, x.kernel};
+    if (shape.groups > 1) sizes.insert(sizes.begin(), shape.groups);
+    weight_ = floats(sizes, shape.groups > 1 ? Tag::gohwi : Tag::ohwi);
+
+    const dnnl::primitive_desc description = describe(shape, floats(sizes, Tag::any));
+    if (!description) return;
+    primitive_ = dnnl::primitive(description);
+    scratch_ = description.scratchpad_desc();
+    packed_ = pass == ConvPass::WeightGradient ? description.diff_weights_desc() : description.weights_desc();
+    if (packed_ == weight_) return;
+    const bool unpacks = pass == ConvPass::WeightGradient;
+    reorder_ = dnnl::reorder(
+        dnnl::reorder::primitive_desc(engine(), unpacks ? packed_ : weight_, engine(), unpacks ? weight_ : packed_));
+  }
+
+  bool exists() const { return static_cast<bool>(primitive_); }
+
+  void run(const ConvProblem<float>& problem) const {
+    const Allocation scratch(static_cast<int64_t>(scratch_.get_size()));
+    const Allocation repacked = reorder_ ? Allocation(static_cast<int64_t>(packed_.get_size())) : Allocation();
+    dnnl::memory weight = wrap(weight_, pass_ == ConvPass::WeightGradient ? problem.result : problem.second);
+    dnnl::memory packed = reorder_ ? wrap(packed_, repacked.data()) : weight;
+    std::unordered_map<int, dnnl::memory> arguments{{DNNL_ARG_SCRATCHPAD, wrap(scratch_, scratch.data())}};
+    if (pass_ == ConvPass::Output) {
+      arguments.insert({{DNNL_ARG_SRC, wrap(input_, problem.first)},
+                        {DNNL_ARG_WEIGHTS, packed},
+                        {DNNL_ARG_DST, wrap(output_, problem.result)}});
+      if (problem.bias != nullptr) arguments.emplace(DNNL_ARG_BIAS, wrap(bias_, problem.bias));
+    } else if (pass_ == ConvPass::InputGradient) {
+      arguments.insert({{DNNL_ARG_DIFF_DST, wrap(output_, problem.first)},
+                        {DNNL_ARG_WEIGHTS, packed},
+                        {DNNL_ARG_DIFF_SRC, wrap(input_, problem.result)}});
+    } else {
+      arguments.insert({{DNNL_ARG_DIFF_DST, wrap(output_, problem.first)},
+                        {DNNL_ARG_SRC, wrap(input_, problem.second)},
+                        {DNNL_ARG_DIFF_WEIGHTS, packed}});
+    }
+    dnnl::stream stream(engine());
+    if (reorder_ && pass_ != ConvPass::WeightGradient) reorder_.execute(stream, weight, packed);
+    primitive_.execute(stream, arguments);
+    if (reorder_ && pass_ == ConvPass::WeightGradient) reorder_.execute(stream, packed, weight);
+    stream.wait();
+  }
+
+ private:
+  /// Empty if the library has no kernel.
+  dnnl::primitive_desc describe(const ConvShape& shape, const Descriptor& weight) const {
+    const dnnl::memory::dims stride{shape.height.stride, shape.width.stride};
+    const dnnl::memory::dims gaps{shape.height.dilation - 1, shape.width.dilation - 1};
+    const dnnl::memory::dims padding{shape.height.padding, shape.width.padding};
+    constexpr auto kDirect = dnnl::algorithm::convolution_direct;
+    dnnl::primitive_attr attributes;
+    attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+    const dnnl::convolution_forward::primitive_desc forward(engine(), dnnl::prop_kind::forward_training, kDirect,
+                                                            input_, weight, bias_, output_, stride, gaps, padding,
+                                                            padding, attributes, true);
+    if (pass_ == ConvPass::Output || !forward) return forward;
+    if (pass_ == ConvPass::InputGradient) {
+      return dnnl::convolution_backward_data::primitive_desc(engine(), kDirect, input_, weight, output_, stride, gaps,
+                                                             padding, padding, forward, attributes, true);
+    }
+    return dnnl::convolution_backward_weights::primitive_desc(engine(), kDirect, input_, weight, output_, stride, gaps,
+                                                              padding, padding, forward, attributes, true);
+  }
+
+  ConvPass pass_;
+  Descriptor input_;
+  Descriptor output_;
+  Descriptor bias_;
+  Descriptor weight_;
+  Descriptor packed_;
+  Descriptor scratch_;
+  dnnl::primitive primitive_;
+  dnnl::reorder reorder_;
+};
+
+/// Describing a convolution takes up to a millisecond, so each thread keeps its most recently used plans.
+const Plan& plan_for(const ConvProblem<float>& problem) {
+  constexpr size_t kMostPlans = 1024;
+  struct Entry {
+    Plan plan;
+    uint64_t last_use;
+  };
+  static thread_local std::map<std::tuple<ConvPass, ConvShape, bool, int>, Entry> plans;
+  static thread_local uint64_t clock = 0;
+  const std::tuple key{problem.pass, problem.shape, problem.bias != nullptr, available_threads()};
+  auto found = plans.find(key);
+  if (found == plans.end()) {
+    if (plans.size() >= kMostPlans)
+      plans.erase(std::ranges::min_element(plans, {}, [](const auto& entry) { return entry.second.last_use; }));
+    found = plans.emplace(key, Entry{Plan(problem.pass, problem.shape, problem.bias != nullptr), 0}).first;
+  }
+  found->second.last_use = ++clock;
+  return found->second.plan;
+}
+
+/// How BLAS describes a matrix: whether it is transposed, and its leading dimension.
+std::optional<std::pair<char, int64_t>> blas_form(const Matrix<float>& matrix, int64_t rows, int64_t columns) {
+  if (matrix.column_stride == 1 && matrix.row_stride >= columns) return std::pair('N', matrix.row_stride);
+  if (matrix.row_stride == 1 && matrix.column_stride >= rows) return std::pair('T', matrix.column_stride);
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<std::string> version() {
+  const dnnl_version_t* number = dnnl_version();
+  return text(number->major, ".", number->minor, ".", number->patch);
+}
+
+bool is_preferred() {
+  static const bool has_avx512 = instruction_set() == "AVX512";
+  return has_avx512;
+}
+
+bool try_multiply(const Product<float>& product) {
+  const auto a = blas_form(product.a, product.m, product.k);
+  const auto b = blas_form(product.b, product.k, product.n);
+  if (!a || !b || product.k == 0 || product.accumulates) return false;
+  for (int64_t row = 0; row < product.m && product.bias != nullptr; ++row)
+    std::copy_n(product.bias, product.n, product.c + row * product.c_stride);
+  const OurThreads threads;
+  const dnnl_status_t status =
+      dnnl_sgemm(a->first, b->first, product.m, product.n, product.k, 1, product.a.data, a->second, product.b.data,
+                 b->second, product.bias != nullptr ? 1 : 0, product.c, product.c_stride);
+  return status == dnnl_success;
+}
+
+bool try_convolve(const ConvProblem<float>& problem) {
+  // Windows that lie wholly in the padding, and arrays beyond 32-bit indices, are rare enough to keep to our own code.
+  const ConvShape& shape = problem.shape;
+  const auto is_ordinary = [](const ConvAxis& axis) {
+    return axis.padding <= (axis.kernel - 1) * axis.dilation && axis.dilation <= axis.input;
+  };
+  const int64_t elements = std::max(shape.batch * shape.height.input * shape.width.input * shape.in_channels,
+                                    shape.output_pixels() * shape.out_channels);
+  if (!is_ordinary(shape.height) || !is_ordinary(shape.width) || elements > INT32_MAX) return false;
+  const OurThreads threads;
+  const Plan& plan = plan_for(problem);
+  if (plan.exists()) plan.run(problem);
+  return plan.exists();
+}
+
+}  // namespace rushlight::cpu::onednn
+
+#endif

@@ -1,0 +1,208 @@
+#include "ops/products.h"
+
+#include "ops/arithmetic.h"
+#include "ops/creation.h"
+#include "ops/logic.h"
+#include "ops/reshape.h"
+#include "ops/views.h"
+
+namespace rushlight::ops {
+namespace {
+
+void check_factors(const Tensor& a, const Tensor& b) {
+  check(a.dtype() == b.dtype(), "expected both factors to have the same dtype, but got ", a.dtype(), " and ",
+        b.dtype());
+  check<ErrorKind::NotImplemented>(a.dtype() != DType::Bool, "not implemented for bool");
+  check(a.dim() > 0 && b.dim() > 0, "both factors need at least 1 dimension, but the shapes are ", a.sizes(), " and ",
+        b.sizes());
+}
+
+void check_ranks(const Tensor& a, int64_t a_rank, const Tensor& b, int64_t b_rank) {
+  check(a.dim() == a_rank && b.dim() == b_rank, "expected factors of ", a_rank, " and ", b_rank,
+        " dimensions, but the shapes are ", a.sizes(), " and ", b.sizes());
+}
+
+Tensor flipped(const Tensor& matrices) { return transpose(matrices, -2, -1); }
+
+/// One matrix, with every dimension but the last as its rows.
+Tensor as_rows(const Tensor& tensor) {
+  if (tensor.dim() == 2) return tensor;
+  return reshape(tensor, Dims{product(tensor.sizes().first(tensor.dim() - 1)), tensor.size(-1)});
+}
+
+Tensor gradient_of_right_factor(const Tensor& grad, const Tensor& left, const Tensor& right) {
+  if (right.dim() > 2) return matmul(flipped(left), grad);
+  // For `x @ w.t()`, this order gives a gradient that is laid out as `w` is.
+  if (right.stride(0) == 1 && right.size(1) > 1) return t(matmul(t(as_rows(grad)), as_rows(left)));
+  return matmul(t(as_rows(left)), as_rows(grad));
+}
+
+Tensors matmul_gradient(const Backward& b, const Tensor& input, const Tensor& other) {
+  // A vector is a matrix of one row on the left, and of one column on the right.
+  Tensor grad = other.dim() == 1 ? unsqueeze(b.grad(), -1) : b.grad();
+  if (input.dim() == 1) grad = unsqueeze(grad, -2);
+  const Tensor left = input.dim() == 1 ? unsqueeze(input, 0) : input;
+  const Tensor right = other.dim() == 1 ? unsqueeze(other, 1) : other;
+  Tensors grads(2);
+  if (b.needs(0)) grads[0] = matmul(grad, flipped(right));
+  if (b.needs(1)) grads[1] = gradient_of_right_factor(grad, left, right);
+  if (b.needs(1) && other.dim() == 1) grads[1] = squeeze(grads[1], -1);
+  return grads;
+}
+
+template <const Op& Product>
+Tensor add_product(const Tensor& input, const Tensor& a, const Tensor& b, Scalar beta, Scalar alpha) {
+  check_factors(a, b);
+  check(input.dtype() == a.dtype(), "expected the summand and the factors to have the same dtype, but got ",
+        input.dtype(), " and ", a.dtype());
+  const Tensor result = Product(a, b);
+  check(broadcasts_to(input.sizes(), result.sizes()), "the shape ", input.sizes(),
+        " does not broadcast to the product's, ", result.sizes());
+  const auto in_kind = [&](Scalar factor) {
+    return is_floating(a.dtype()) ? Scalar(factor.to<double>()) : Scalar(factor.to<int64_t>());
+  };
+  // With beta = 0 the input is ignored, even where it is NaN.
+  if (beta.to<double>() == 0) return add(masked_fill(input, ones(Ints(), DType::Bool), 0), result, in_kind(alpha));
+  return add(beta.to<double>() == 1 ? input : input * in_kind(beta), result, in_kind(alpha));
+}
+
+}  // namespace
+
+const Op matmul{{
+    .signature = "matmul(Tensor input, Tensor other)",
+    .doc = "The matrix product. Leading dimensions broadcast, and either factor may be a vector.",
+    .shape =
+        [](const Tensor& input, const Tensor& other) {
+          check_factors(input, other);
+          const int64_t inner = other.size(other.dim() > 1 ? -2 : -1);
+          check(input.size(-1) == inner, "the shapes ", input.sizes(), " and ", other.sizes(),
+                " cannot be multiplied: the inner sizes are ", input.size(-1), " and ", inner);
+          Dims shape;
+          if (input.dim() > 2) shape = input.sizes().first(input.dim() - 2);
+          if (other.dim() > 2) broadcast_with(shape, other.sizes().first(other.dim() - 2));
+          if (input.dim() > 1) shape.push_back(input.size(-2));
+          if (other.dim() > 1) shape.push_back(other.size(-1));
+          return Tensor::empty(shape, input.dtype(), input.device());
+        },
+    .saves = "other for input, input for other",
+    .gradient = matmul_gradient,
+}};
+
+const Op linear{{
+    .signature = "linear(Tensor input, Tensor weight, Tensor? bias=None)",
+    .doc = "input @ weight.T + bias.",
+    .traits = Internal,
+    .composite =
+        [](const Tensor& input, const Tensor& weight, const Tensor& bias) {
+          check_factors(input, weight);
+          check(weight.dim() <= 2, "expected a weight of at most 2 dimensions, but its shape is ", weight.sizes());
+          check(input.size(-1) == weight.size(-1), "the shapes cannot be multiplied: the weight ", weight.sizes(),
+                " expects ", weight.size(-1), " features, but the input ", input.sizes(), " has ", input.size(-1));
+          if (bias.defined()) {
+            check(bias.dtype() == input.dtype(), "expected the input and the bias to have the same dtype, but got ",
+                  input.dtype(), " and ", bias.dtype());
+          }
+          if (weight.dim() == 2 && (!bias.defined() || bias.sizes() == weight.sizes().first(1)))
+            return affine(input, weight, bias);
+          Tensor result = matmul(input, t(weight));
+          if (bias.defined()) add.in_place(result, bias);
+          return result;
+        },
+}};
+
+const Op affine{{
+    .signature = "_affine(Tensor input, Tensor weight, Tensor? bias)",
+    .doc = "The usual case of linear: a matrix, and one bias for each of its rows.",
+    .traits = Internal,
+    .shape =
+        [](const Tensor& input, const Tensor& weight, const Tensor& bias) {
+          check_factors(input, weight);
+          check(weight.dim() == 2 && input.size(-1) == weight.size(1) &&
+                    (!bias.defined() || bias.sizes() == weight.sizes().first(1)),
+                "the weight ", weight.sizes(), " does not suit the input ", input.sizes(), " or the bias");
+          Dims shape(input.sizes());
+          shape.back() = weight.size(0);
+          return Tensor::empty(shape, input.dtype(), input.device());
+        },
+    .saves = "weight for input, input for weight",
+    .gradient = [](const Backward& b, const Tensor& input, const Tensor& weight) -> Tensors {
+      return {b.needs(0) ? matmul(b.grad(), weight) : Tensor(),
+              b.needs(1) ? matmul(t(as_rows(b.grad())), as_rows(input)) : Tensor(), b.grad()};
+    },
+}};
+
+const Op mm{{
+    .signature = "mm(Tensor input, Tensor mat2)",
+    .doc = "The product of two matrices.",
+    .composite =
+        [](const Tensor& input, const Tensor& mat2) {
+          check_ranks(input, 2, mat2, 2);
+          return matmul(input, mat2);
+        },
+}};
+
+const Op bmm{{
+    .signature = "bmm(Tensor input, Tensor mat2)",
+    .doc = "The products of two equally long batches of matrices.",
+    .composite =
+        [](const Tensor& input, const Tensor& mat2) {
+          check_ranks(input, 3, mat2, 3);
+          check(input.size(0) == mat2.size(0), "the batches ", input.sizes(), " and ", mat2.sizes(),
+                " differ in length");
+          return matmul(input, mat2);
+        },
+}};
+
+const Op mv{{
+    .signature = "mv(Tensor input, Tensor vec)",
+    .doc = "The product of a matrix and a vector.",
+    .composite =
+        [](const Tensor& input, const Tensor& vec) {
+          check_ranks(input, 2, vec, 1);
+          return matmul(input, vec);
+        },
+}};
+
+const Op dot{{
+    .signature = "dot(Tensor input, Tensor tensor)",
+    .doc = "The inner product of two vectors.",
+    .composite =
+        [](const Tensor& input, const Tensor& tensor) {
+          check_ranks(input, 1, tensor, 1);
+          return matmul(input, tensor);
+        },
+}};
+
+const Op outer{{
+    .signature = "outer(Tensor input, Tensor vec2)",
+    .doc = "The matrix of all products of an element of each vector.",
+    .aliases = "ger",
+    .composite =
+        [](const Tensor& input, const Tensor& vec2) {
+          check_ranks(input, 1, vec2, 1);
+          return unsqueeze(input, 1) * vec2;
+        },
+}};
+
+const Op addmm{{
+    .signature = "addmm(Tensor input, Tensor mat1, Tensor mat2, *, Scalar beta=1, Scalar alpha=1)",
+    .doc = "beta * input + alpha * mm(mat1, mat2).",
+    .traits = InPlace,
+    .composite = add_product<mm>,
+}};
+
+const Op addmv{{
+    .signature = "addmv(Tensor input, Tensor mat, Tensor vec, *, Scalar beta=1, Scalar alpha=1)",
+    .doc = "beta * input + alpha * mv(mat, vec).",
+    .traits = InPlace,
+    .composite = add_product<mv>,
+}};
+
+const Op baddbmm{{
+    .signature = "baddbmm(Tensor input, Tensor batch1, Tensor batch2, *, Scalar beta=1, Scalar alpha=1)",
+    .doc = "beta * input + alpha * bmm(batch1, batch2).",
+    .traits = InPlace,
+    .composite = add_product<bmm>,
+}};
+
+}  // namespace rushlight::ops

@@ -1,0 +1,120 @@
+import numpy as np
+import pytest
+import torch
+from operator_cases import WIDE_FLOATS, Data, case, check_cases, refusal
+from oracle import engine, to_framework, to_numpy
+
+import rushlight
+
+F = rushlight.nn.functional
+WEIGHT = {"low": -0.5, "high": 0.5}
+
+test_conv2d = check_cases(
+    case("conv2d", Data(2, 3, 7, 6), Data(4, 3, 3, 3, **WEIGHT), Data(4)),
+    case("conv2d", Data(2, 4, 5, 5), Data(6, 4, 1, 1, **WEIGHT)),
+    case("conv2d", Data(3, 5, 5), Data(2, 3, 2, 3, **WEIGHT), padding=(1, 2)),
+    case("conv2d", Data(1, 4, 8, 9), Data(6, 2, 3, 2), Data(6), 2, 1, 2, 2, dtypes=WIDE_FLOATS),
+    case("conv2d", Data(2, 4, 6, 6), Data(8, 1, 3, 3, **WEIGHT), groups=4, padding=1),
+    case("conv2d", Data(2, 3, 5, 5), Data(4, 3, 3, 3), dtypes=("int64",)),
+    case("conv2d", Data(0, 3, 5, 5), Data(4, 3, 3, 3), Data(4), orders=1),
+    case("conv2d", Data(1, 2, 6, 6), Data(3, 2, 3, 3), padding="valid", dtypes=WIDE_FLOATS),
+    case("conv2d", Data(1, 2, 6, 6), Data(3, 2, 3, 3), padding="same", dilation=2, dtypes=WIDE_FLOATS),
+    case("conv2d", Data(1, 2, 6, 6), Data(3, 2, 2, 3), padding="same", dtypes=WIDE_FLOATS),
+    case(
+        lambda m, x, w: m.conv2d(x.contiguous(memory_format=m.channels_last), w),
+        Data(2, 3, 5, 5),
+        Data(4, 3, 3, 3),
+        dtypes=WIDE_FLOATS,
+    ),
+    refusal("conv2d", Data(1, 3, 5, 5), Data(2, 4, 3, 3)),
+    refusal("conv2d", Data(5, 5), Data(2, 1, 3, 3)),
+    refusal("conv2d", Data(1, 3, 2, 2), Data(2, 3, 3, 3)),
+    refusal("conv2d", Data(1, 3, 5, 5), Data(2, 3, 3, 3), Data(3)),
+    refusal("conv2d", Data(1, 3, 5, 5), Data(2, 3, 3, 3, dtype="float64")),
+    refusal("conv2d", Data(1, 4, 5, 5), Data(3, 2, 3, 3), groups=2),
+    *(
+        refusal("conv2d", Data(1, 3, 5, 5), Data(2, 3, 3, 3), **options)
+        for options in (
+            {"stride": 0},
+            {"padding": -1},
+            {"dilation": 0},
+            {"groups": 0},
+            {"stride": (1, 1, 1)},
+            {"padding": "full"},
+            {"padding": "same", "stride": 2},
+        )
+    ),
+)
+
+test_conv1d = check_cases(
+    case("conv1d", Data(2, 4, 9), Data(6, 2, 3, **WEIGHT), Data(6), stride=2, padding=1, groups=2),
+    case("conv1d", Data(4, 9), Data(3, 4, 4), padding="same", dtypes=WIDE_FLOATS),
+    refusal("conv1d", Data(2, 4, 9), Data(6, 3, 3)),
+)
+
+
+def _errors(rng, shape, filters, options):
+    """The worst error of the output and of each gradient against float64, as a share of its largest value."""
+    arrays = [rng.standard_normal(size).astype(np.float32) for size in (shape, filters, filters[:1])]
+    found = []
+    for framework, dtype in ((rushlight, "float32"), (torch, "float64")):
+        leaves = [to_framework(framework, array, dtype).requires_grad_() for array in arrays]
+        output = framework.conv2d(*leaves, **options)
+        seed = np.random.default_rng(0).standard_normal(tuple(output.shape)).astype(np.float32)
+        grads = framework.autograd.grad(output, leaves, to_framework(framework, seed, dtype))
+        found.append([to_numpy(tensor) for tensor in (output, *grads)])
+    return [np.abs(got - want).max() / max(np.abs(want).max(), 1) for got, want in zip(*found, strict=True)]
+
+
+@pytest.mark.parametrize("name", ["automatic", "direct", "onednn"])
+@pytest.mark.parametrize("threads", [1, 3])
+def test_random_options_match_float64(name, threads):
+    rng = np.random.default_rng(threads)
+
+    def pair(low, high):
+        return tuple(int(value) for value in rng.integers(low, high + 1, 2))
+
+    for _ in range(60):
+        groups, (inputs, outputs) = int(rng.choice([1, 1, 2, 13])), pair(1, rng.choice([2, 20, 70]))
+        kernel, options = pair(1, 4), {"stride": pair(1, 3), "padding": pair(0, 3), "dilation": pair(1, 2)}
+        sides = [(k - 1) * d + int(rng.integers(1, 10)) for k, d in zip(kernel, options["dilation"], strict=True)]
+        shape, filters = (int(rng.integers(1, 4)), groups * inputs, *sides), (groups * outputs, inputs, *kernel)
+        with engine(name, threads):
+            errors = _errors(rng, shape, filters, {**options, "groups": groups})
+        assert max(errors) < 3e-6, (shape, filters, options)
+
+
+@pytest.mark.parametrize("threads", [1, 2, 5])
+def test_winograd_stays_within_its_error_bound(threads):
+    rng = np.random.default_rng(threads)
+    for _ in range(14):
+        inputs, outputs = (16 * int(rng.choice([1, 2, 3, 5, 10])) for _ in range(2))
+        shape = (int(rng.integers(1, 5)), inputs, int(rng.integers(3, 34)), int(rng.integers(3, 34)))
+        padding = (int(rng.integers(0, 4)), int(rng.integers(0, 4)))
+        with engine("winograd", threads):
+            errors = _errors(rng, shape, (outputs, inputs, 3, 3), {"padding": padding})
+        assert max(errors) < 1e-5, (shape, outputs, padding)
+
+
+def test_without_winograd_small_integers_convolve_exactly():
+    rng = np.random.default_rng(0)
+    x, w = (rng.integers(-3, 4, size).astype(np.float32) for size in ((2, 64, 20, 20), (64, 64, 3, 3)))
+    rushlight.backends.cpu.allow_winograd = False
+    try:
+        got = F.conv2d(rushlight.from_numpy(x), rushlight.from_numpy(w))
+    finally:
+        rushlight.backends.cpu.allow_winograd = True
+    np.testing.assert_array_equal(got.numpy(), torch.conv2d(torch.from_numpy(x).double(), torch.from_numpy(w).double()))
+
+
+def test_a_result_hides_its_layout_until_it_is_flattened():
+    rng = np.random.default_rng(0)
+    x, w = rng.standard_normal((2, 3, 7, 6)), rng.standard_normal((8, 3, 3, 3))
+    want = torch.conv2d(torch.from_numpy(x), torch.from_numpy(w)).numpy()
+    out = F.conv2d(rushlight.from_numpy(x), rushlight.from_numpy(w))
+    part = out.narrow(1, 2, 4).permute(0, 2, 3, 1) * 2
+    assert out.is_contiguous()
+    assert rushlight._C._has_hidden_layout(out)
+    np.testing.assert_allclose((out.view(2, -1) + 0).numpy(), want.reshape(2, -1))
+    assert not rushlight._C._has_hidden_layout(out)
+    np.testing.assert_allclose(part.numpy(), want[:, 2:6].transpose(0, 2, 3, 1) * 2)
