@@ -149,6 +149,12 @@ const Op flatten{{
         },
 }};
 
+const Op ravel{{
+    .signature = "ravel(Tensor input)",
+    .doc = "The elements as a contiguous vector: a view if the tensor is contiguous, or else a copy.",
+    .composite = [](const Tensor& input) { return view(contiguous(input), input.numel()); },
+}};
+
 const Op unflatten{{
     .signature = "unflatten(Tensor input, int dim, int[] sizes)",
     .doc = "Splits one dimension into several.",

@@ -1,9 +1,13 @@
 // Views that reorder, repeat or cut dimensions.
 #include "ops/views.h"
 
+#include <algorithm>
+
 #include "dispatch/call.h"
 #include "ops/copy.h"
-#include "ops/creation.h"
+#include "ops/format.h"
+#include "ops/reshape.h"
+#include "ops/strided.h"
 
 namespace rushlight::ops {
 namespace {
@@ -19,10 +23,27 @@ Tensor swapped(const Tensor& input, int64_t dim0, int64_t dim1) {
   return input.alias(sizes, strides, input.offset());
 }
 
+Tensor windows_of(const Tensor& input, int64_t dim, int64_t size, int64_t step) {
+  const int64_t length = input.size(dim);
+  check(size >= 0 && size <= length, "a window of size ", size, " does not fit dimension ", dim, " with size ", length);
+  check(step > 0, "the step must be greater than 0, but got ", step);
+  Dims sizes(input.sizes());
+  Dims strides(input.strides());
+  sizes.push_back(size);
+  strides.push_back(input.stride(dim));
+  if (input.dim() > 0) {
+    dim = wrap_dim(dim, input.dim());
+    sizes[dim] = (length - size) / step + 1;
+    check(!__builtin_mul_overflow(strides[dim], step, &strides[dim]), "the step ", step, " is too large");
+  }
+  checked_numel(sizes);
+  return input.alias(sizes, strides, input.offset());
+}
+
 }  // namespace
 
 Tensor scatter_back(const Op& op, const Tensor& grad, Args args) {
-  Tensor whole = zeros(args[0].tensor().sizes(), grad.dtype(), grad.device());
+  Tensor whole = zeros_beside(grad, args[0].tensor().sizes());
   Values on_whole(args);
   on_whole[0] = whole;
   copy.in_place(call(op, on_whole)[0], grad);
@@ -124,15 +145,12 @@ const Op select{{
         [](const Tensor& input, int64_t dim, int64_t index) {
           check<ErrorKind::Index>(input.dim() > 0, "cannot index a 0-dim tensor. Use item() to get its value.");
           dim = wrap_dim(dim, input.dim());
-          const int64_t size = input.sizes()[dim];
-          check<ErrorKind::Index>(index >= -size && index < size, "index ", index, " is out of bounds for dimension ",
-                                  dim, " with size ", size);
+          index = wrap_index(index, dim, input.sizes()[dim]);
           Dims sizes(input.sizes());
           Dims strides(input.strides());
           sizes.erase(dim);
           strides.erase(dim);
-          return input.alias(sizes, strides,
-                             input.offset() + (index < 0 ? index + size : index) * input.strides()[dim]);
+          return input.alias(sizes, strides, input.offset() + index * input.strides()[dim]);
         },
     .gradient = [](const Tensor& grad, Args args) { return scatter_back(select, grad, args); },
 }};
@@ -156,6 +174,117 @@ const Op narrow{{
           return input.alias(sizes, input.strides(), input.offset() + start * input.strides()[dim]);
         },
     .gradient = [](const Tensor& grad, Args args) { return scatter_back(narrow, grad, args); },
+}};
+
+const Op diagonal{{
+    .signature = "diagonal(Tensor input, int offset=0, int dim1=0, int dim2=1)",
+    .doc = "A view in which a last dimension runs along a diagonal of dim1 and dim2, and replaces them.",
+    .traits = View,
+    .shape =
+        [](const Tensor& input, int64_t offset, int64_t dim1, int64_t dim2) {
+          dim1 = wrap_dim(dim1, input.dim());
+          dim2 = wrap_dim(dim2, input.dim());
+          check(dim1 != dim2, "the dimensions of a diagonal must differ, but both are ", dim1);
+          offset = std::clamp(offset, -input.size(dim1), input.size(dim2));
+          const int64_t row = std::max<int64_t>(-offset, 0);
+          const int64_t column = std::max<int64_t>(offset, 0);
+          const int64_t length = std::min(input.size(dim1) - row, input.size(dim2) - column);
+          Dims sizes;
+          Dims strides;
+          for (int64_t dim = 0; dim < input.dim(); ++dim) {
+            if (dim == dim1 || dim == dim2) continue;
+            sizes.push_back(input.sizes()[dim]);
+            strides.push_back(input.strides()[dim]);
+          }
+          sizes.push_back(length);
+          strides.push_back(input.stride(dim1) + input.stride(dim2));
+          const int64_t start = length > 0 ? row * input.stride(dim1) + column * input.stride(dim2) : 0;
+          return input.alias(sizes, strides, input.offset() + start);
+        },
+    .gradient = [](const Tensor& grad, Args args) { return scatter_back(diagonal, grad, args); },
+}};
+
+const Op unfold{{
+    .signature = "unfold(Tensor input, int dimension, int size, int step)",
+    .doc = "A view of the windows of a dimension, step apart. A new last dimension runs within each.",
+    .traits = View | MethodOnly,
+    .shape = windows_of,
+    .gradient =
+        [](const Tensor& grad, const Tensor& input, int64_t dim, int64_t size, int64_t step) {
+          const Tensor plain = input.alias(input.sizes(), contiguous_strides(input.sizes()), 0);
+          const Tensor windows = windows_of(plain, dim, size, step);
+          return view(strided_add(grad, input.numel(), windows.strides(), 0), input.sizes());
+        },
+}};
+
+const Op movedim{{
+    .signature = "movedim(Tensor input, int[] source, int[] destination)",
+    .doc = "A view with the source dimensions at the destination's places, and the others in their order.",
+    .aliases = "moveaxis",
+    .composite =
+        [](const Tensor& input, Ints source, Ints destination) {
+          check(source.size() == destination.size(), "the source ", source, " and the destination ", destination,
+                " must name the same number of dimensions");
+          const DimSet moved(source, input.dim());
+          const DimSet taken(destination, input.dim());
+          Dims order(input.dim());
+          for (int64_t i = 0; i < source.size() && input.dim() > 0; ++i) {
+            order[wrap_dim(destination[i], input.dim())] = source[i];
+          }
+          for (int64_t place = 0, next = 0; place < input.dim(); ++place) {
+            if (taken.contains(place)) continue;
+            while (moved.contains(next)) ++next;
+            order[place] = next++;
+          }
+          return permute(input, order);
+        },
+}};
+
+const Op broadcast_to{{
+    .signature = "broadcast_to(Tensor input, int... size)",
+    .doc = "The same view as expand gives.",
+    .composite = [](const Tensor& input, Ints size) { return expand(input, size); },
+}};
+
+// These two take `*tensors` in Python, which wraps them.
+const Op broadcast_tensors{{
+    .signature = "broadcast_tensors(Tensor[] tensors) -> Tensor[]",
+    .traits = Internal,
+    .composite =
+        [](TensorList tensors) {
+          Dims shape;
+          for (const Tensor& tensor : tensors) broadcast_with(shape, tensor.sizes());
+          Tensors views;
+          for (const Tensor& tensor : tensors)
+            views.push_back(tensor.sizes() == shape ? tensor : expand(tensor, shape));
+          return views;
+        },
+}};
+
+const Op meshgrid{{
+    .signature = "meshgrid(Tensor[] tensors, str indexing) -> Tensor[]",
+    .traits = Internal,
+    .composite =
+        [](TensorList tensors, std::string_view indexing) {
+          check(!tensors.empty(), "expected a non-empty list of tensors");
+          check(indexing == "ij" || indexing == "xy", "expected indexing to be 'ij' or 'xy', but got '", indexing, "'");
+          const bool swaps = indexing == "xy" && tensors.size() > 1;
+          const auto place_of = [&](int64_t i) { return swaps && i < 2 ? 1 - i : i; };
+          Dims shape(tensors.size());
+          for (int64_t i = 0; i < tensors.size(); ++i) {
+            check(tensors[i].dim() <= 1, "expected scalars or vectors, but got the shape ", tensors[i].sizes());
+            check(tensors[i].dtype() == tensors[0].dtype(), "expected all tensors to have the same dtype, but got ",
+                  tensors[0].dtype(), " and ", tensors[i].dtype());
+            shape[place_of(i)] = tensors[i].numel();
+          }
+          Tensors grids;
+          for (int64_t i = 0; i < tensors.size(); ++i) {
+            Dims line(tensors.size(), 1);
+            line[place_of(i)] = tensors[i].numel();
+            grids.push_back(expand(view(tensors[i], line), shape));
+          }
+          return grids;
+        },
 }};
 
 }  // namespace rushlight::ops

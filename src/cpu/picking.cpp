@@ -1,0 +1,222 @@
+// The indices first become one array of byte offsets. The strided loop then walks three operands over the picked shape:
+// those offsets, the listed elements (the result, or the values), and the indexed tensor, whose indexed dimensions
+// stand still. Where the offset is constant along a row, the row is an ordinary run of memory.
+#include "cpu/picking.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "core/threads.h"
+#include "cpu/convert.h"
+#include "cpu/dense.h"
+
+namespace rushlight::cpu {
+namespace {
+
+using ops::Picking;
+
+// Threads that split the innermost dimension each get at least this many bytes of it, so they rarely share a line.
+constexpr int64_t kNarrowestShare = 256;
+// Enough for the offsets of small operations, which then allocate nothing.
+constexpr int64_t kInlineOffsets = 32;
+
+[[noreturn]] void fail_out_of_bounds(Picking::Bounds bounds, int64_t index, int64_t dim, int64_t size) {
+  raise(bounds == Picking::Bounds::Elementwise ? ErrorKind::Runtime : ErrorKind::Index,
+        {"index ", index, " is out of bounds for dimension ", dim, " with size ", size});
+}
+
+/// Where the picked elements of a tensor lie.
+class Places {
+ public:
+  Places(const Tensor& tensor, const Access& access, const Picking& picking)
+      : first_(access.data()),
+        dtype_(tensor.dtype()),
+        strides_(picking.strides_over(access.strides())),
+        offset_strides_(picking.sizes.size(), 0) {
+    int64_t count = 1;
+    for (int64_t i = picking.index_sizes.size() - 1; i >= 0; --i) {
+      offset_strides_[picking.position + i] = count;
+      count *= picking.index_sizes[i];
+    }
+    if (count > kInlineOffsets) {
+      spilled_ = Allocation::of<int64_t>(checked_numel({count, sizeof(int64_t)}) / int64_t{sizeof(int64_t)});
+      offsets_ = spilled_.data<int64_t>();
+    }
+    bool is_first = true;
+    for (int64_t dim = 0; dim < picking.indices.size(); ++dim) {
+      if (!picking.indices[dim].defined()) continue;
+      const int64_t step = tensor.size(dim) > 1 ? access.strides()[dim] * tensor.itemsize() : 0;
+      add_offsets(picking, dim, tensor.size(dim), step, std::exchange(is_first, false));
+    }
+    if (is_first) offsets_[0] = 0;
+  }
+  Places(const Places&) = delete;
+  Places& operator=(const Places&) = delete;
+
+  /// The loop over `shape`: the picked shape, or the part of it that starts at `start` along `dim`.
+  Loop loop(Ints shape, const void* listed, Ints listed_strides, int64_t dim = -1, int64_t start = 0) const {
+    const auto operand = [&](const void* data, Ints strides, DType dtype) {
+      const int64_t skipped = dim >= 0 ? start * strides[dim] * itemsize(dtype) : 0;
+      return Strided(static_cast<const std::byte*>(data) + skipped, shape, strides, dtype);
+    };
+    return {shape,
+            {operand(offsets_, offset_strides_, DType::Int64), operand(listed, listed_strides, dtype_),
+             operand(first_, strides_, dtype_)}};
+  }
+  Ints strides() const { return strides_; }
+
+ private:
+  void add_offsets(const Picking& picking, int64_t dim, int64_t size, int64_t step, bool is_first) {
+    const Tensor& index = picking.indices[dim];
+    const Ints shape = picking.index_sizes;
+    const int64_t count = product(shape);
+    Tensor stretched = index;
+    if (index.numel() != count) {
+      Dims strides(shape.size() - index.dim(), 0);
+      for (int64_t d = 0; d < index.dim(); ++d) strides.push_back(index.sizes()[d] == 1 ? 0 : index.strides()[d]);
+      stretched = index.alias(shape, strides, index.offset());
+    }
+    const DenseInput dense(stretched, DType::Int64);
+    const int64_t wrap = picking.bounds == Picking::Bounds::Wrapping ? size : 0;
+    parallel_for(count, kGrain, [&, values = dense.data<int64_t>(), offsets = offsets_](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) {
+        const int64_t given = values[i];
+        const int64_t wrapped = given < 0 ? given + wrap : given;
+        if (wrapped < 0 || wrapped >= size) fail_out_of_bounds(picking.bounds, given, dim, size);
+        offsets[i] = (is_first ? 0 : offsets[i]) + wrapped * step;
+      }
+    });
+  }
+
+  std::byte* first_;
+  DType dtype_;
+  Dims strides_;
+  Dims offset_strides_;
+  std::array<int64_t, kInlineOffsets> inline_;
+  Allocation spilled_;
+  int64_t* offsets_ = inline_.data();
+};
+
+/// Calls `one(listed, placed)` for each element of a tile, or `run(listed, placed, count)` where both lie densely.
+template <class T, class One, class Run>
+void for_each_pair(const Loop::Tile& tile, const One& one, const Run& run) {
+  const Plane offsets = tile.planes[0];
+  const Plane listed = tile.planes[1];
+  const Plane placed = tile.planes[2];
+  const int64_t columns = tile.columns;
+  constexpr int64_t kShortRow = 8;  // a call of memcpy costs about as much as copying this many one by one
+  const bool has_runs = offsets.column_step == 0 && listed.column_step == sizeof(T) &&
+                        placed.column_step == sizeof(T) && columns > kShortRow;
+  const auto place = [&](int64_t row, int64_t column) {
+    return reinterpret_cast<T*>(placed.data + row * placed.row_step + column * placed.column_step +
+                                offsets.at<int64_t>(row, column));
+  };
+  for (int64_t row = 0; row < tile.rows; ++row) {
+    if (has_runs) {
+      run(&listed.at<T>(row, 0), place(row, 0), columns);
+    } else {
+      for (int64_t i = 0; i < columns; ++i) one(listed.at<T>(row, i), *place(row, i));
+    }
+  }
+}
+
+/// The strides that see `values` in the picked shape.
+Dims strides_as_picked(const Tensor& values, const Access& access, int64_t rank) {
+  Dims strides(rank, 0);
+  for (int64_t i = 1; i <= std::min(rank, values.dim()); ++i) {
+    if (values.size(-i) > 1) strides[rank - i] = access.strides()[values.dim() - i];
+  }
+  return strides;
+}
+
+/// Runs `body` over the picked elements so that those that coincide are met by one thread, in order. Threads divide a
+/// dimension that no index touches.
+void update(const Tensor& target, const Picking& picking, const Tensor& values, Loop::Body body) {
+  const Ints sizes = picking.sizes;
+  const int64_t count = product(sizes);
+  if (count == 0) return;
+  const Access source = Access::read(values);
+  // An index may share the target's storage and convert its layout, which must happen before the target is opened.
+  for (const Tensor& index : picking.indices) {
+    if (index.defined() && &index.storage() == &target.storage()) index.data();
+  }
+  const Access destination = Access::write(target);
+  const Places places(target, destination, picking);
+  const Dims strides = strides_as_picked(values, source, sizes.size());
+
+  int64_t shared = -1;
+  for (int64_t dim = 0; dim < sizes.size() && count > kGrain; ++dim) {
+    if (sizes[dim] > 1 && places.strides()[dim] > (shared >= 0 ? places.strides()[shared] : 0)) shared = dim;
+  }
+  if (shared < 0 || may_overlap_itself(target.sizes(), target.strides())) {
+    places.loop(sizes, source.data(), strides).for_each_tile_in_order(body);
+    return;
+  }
+  const int64_t grain =
+      std::max(grain_for(count / sizes[shared]), kNarrowestShare / (places.strides()[shared] * target.itemsize()));
+  parallel_for(sizes[shared], grain, [&](int64_t begin, int64_t end) {
+    Dims part(sizes);
+    part[shared] = end - begin;
+    places.loop(part, source.data(), strides, shared, begin).for_each_tile_in_order(body);
+  });
+}
+
+template <class T>
+void add_as(const Tensor& target, const Picking& picking, const Tensor& values, T scale) {
+  update(target, picking, values, [&](const Loop::Tile& tile) {
+    const T factor = scale;
+    for_each_pair<T>(
+        tile, [factor](const T& listed, T& placed) { placed += factor * listed; },
+        [factor](const T* __restrict listed, T* __restrict placed, int64_t count) {
+          for (int64_t i = 0; i < count; ++i) placed[i] += factor * listed[i];
+        });
+  });
+}
+
+Tensor converted(const Tensor& tensor, DType dtype) {
+  Tensor result = Tensor::empty_like(tensor, dtype);
+  copy_elements(result, tensor);
+  return result;
+}
+
+}  // namespace
+
+void read_picked(const Tensor& out, const Tensor& input, const Picking& picking) {
+  const Access source = Access::read(input);
+  const Places places(input, source, picking);
+  const Access target = Access::write(out);
+  const Loop loop = places.loop(picking.sizes, target.data(), strides_as_picked(out, target, picking.sizes.size()));
+  visit_bits(out.dtype(), [&]<class T>() {
+    loop.for_each_tile(kGrain / 2, [](const Loop::Tile& tile) {
+      for_each_pair<T>(
+          tile, [](T& listed, const T& placed) { listed = placed; },
+          [](T* listed, const T* placed, int64_t count) { std::memcpy(listed, placed, count * sizeof(T)); });
+    });
+  });
+}
+
+void write_picked(const Tensor& target, const Picking& picking, const Tensor& values) {
+  visit_bits(target.dtype(), [&]<class T>() {
+    update(target, picking, values, [](const Loop::Tile& tile) {
+      for_each_pair<T>(
+          tile, [](const T& listed, T& placed) { placed = listed; },
+          [](const T* listed, T* placed, int64_t count) { std::memcpy(placed, listed, count * sizeof(T)); });
+    });
+  });
+}
+
+void add_to_picked(const Tensor& target, const Picking& picking, const Tensor& values, Scalar scale) {
+  const DType wide = compute_dtype(target.dtype());
+  if (wide != target.dtype()) {
+    // Rounded once, at the end: a running sum of ones in bfloat16 would stop growing at 256.
+    const Tensor totals = converted(target, wide);
+    add_to_picked(totals, picking, converted(values, wide), scale);
+    copy_elements(target, totals);
+  } else if (is_floating(wide)) {
+    visit_floating(wide, [&]<class T>() { add_as(target, picking, values, scale.to<T>()); });
+  } else {
+    add_as(target, picking, values, scale.to<uint64_t>());
+  }
+}
+
+}  // namespace rushlight::cpu

@@ -1,0 +1,16 @@
+// The three loops behind every operator that takes an index. Each checks all indices before it touches an element.
+#pragma once
+
+#include "ops/picking.h"
+
+namespace rushlight::cpu {
+
+/// Copies the picked elements of `input` to `out`.
+void read_picked(const Tensor& out, const Tensor& input, const ops::Picking& picking);
+
+// `values` have the target's dtype, and broadcast to the picked shape or have it as a corner. An element that is
+// picked more than once gets its values in order, at any thread count.
+void write_picked(const Tensor& target, const ops::Picking& picking, const Tensor& values);
+void add_to_picked(const Tensor& target, const ops::Picking& picking, const Tensor& values, Scalar scale = 1);
+
+}  // namespace rushlight::cpu

@@ -1,0 +1,187 @@
+// Copies in which the elements are reordered, repeated or left out by their position.
+#include "ops/rearranging.h"
+
+#include <algorithm>
+
+#include "ops/arithmetic.h"
+#include "ops/copy.h"
+#include "ops/format.h"
+#include "ops/indexing.h"
+#include "ops/joining.h"
+#include "ops/logic.h"
+#include "ops/ranges.h"
+#include "ops/reshape.h"
+#include "ops/splitting.h"
+#include "ops/sum.h"
+#include "ops/views.h"
+
+namespace rushlight::ops {
+namespace {
+
+using OptionalInt = std::optional<int64_t>;
+
+Tensor roll_along(const Tensor& input, int64_t shift, int64_t dim) {
+  check<ErrorKind::Index>(input.dim() > 0, "a 0-dim tensor has no dimension ", dim);
+  const int64_t length = input.size(dim);
+  const int64_t moved = length > 0 ? (shift % length + length) % length : 0;
+  if (moved == 0) return clone(input);
+  const Tensors parts = split_with_sizes.results(input, Ints{length - moved, moved}, dim);
+  return cat(TensorList{parts[1], parts[0]}, dim);
+}
+
+int64_t times(int64_t size, int64_t repeats) {
+  check(repeats >= 0, "the number of repeats cannot be negative, but got ", repeats);
+  return checked_numel({size, repeats});
+}
+
+void check_output_size(OptionalInt promised, int64_t found) {
+  if (promised) check(*promised == found, "output_size is ", *promised, ", but the repeats sum to ", found);
+}
+
+Tensor repeat_each(const Tensor& input, int64_t repeats, OptionalInt dim, OptionalInt output_size) {
+  const Tensor source = dim ? input : flatten(input);
+  const int64_t length = times(source.size(dim.value_or(0)), repeats);
+  check_output_size(output_size, length);
+  return index_select(source, dim.value_or(0), floor_divide(counting(0, length, input), std::max<int64_t>(repeats, 1)));
+}
+
+/// Zeroes the elements for which `is_dropped(column - row, diagonal)` holds.
+Tensor triangle(const Tensor& input, int64_t diagonal, const Op& is_dropped) {
+  check(input.dim() >= 2, "expected at least 2 dimensions, but the shape is ", input.sizes());
+  if (input.numel() == 0) return clone(input);
+  const int64_t rows = input.size(-2);
+  const int64_t columns = input.size(-1);
+  const int64_t first = std::clamp(diagonal, -rows, columns);
+  const Tensor mask = is_dropped(counting(0, columns, input), unsqueeze(counting(first, first + rows, input), 1));
+  return contiguous(masked_fill(input, mask, 0));
+}
+
+}  // namespace
+
+Dims copies_and_sizes(Ints input_sizes, Ints repeats) {
+  Dims shape;
+  for (int64_t i = 0, dim = input_sizes.size() - repeats.size(); i < repeats.size(); ++i, ++dim) {
+    shape.extend({repeats[i], dim >= 0 ? input_sizes[dim] : 1});
+  }
+  return shape;
+}
+
+const Op flip{{
+    .signature = "flip(Tensor input, int... dims)",
+    .doc = "A copy with the order along each of dims reversed.",
+    .shape =
+        [](const Tensor& input, Ints dims) {
+          [[maybe_unused]] const DimSet distinct(dims, input.dim());
+          return Tensor::empty_like(input);
+        },
+    .gradient = [](const Tensor& grad, const Tensor& /*input*/, Ints dims) { return flip(grad, dims); },
+}};
+
+const Op roll{{
+    .signature = "roll(Tensor input, int[] shifts, int[]? dims=None)",
+    .doc = "Shifts the elements along dims, wrapping around. Without dims, shifts them in row-major order.",
+    .composite =
+        [](const Tensor& input, Ints shifts, Ints dims) {
+          check(!shifts.empty() && shifts.size() == std::max<int64_t>(dims.size(), 1), "the shifts ", shifts,
+                " do not match the dimensions ", dims);
+          if (dims.empty()) return view(roll_along(flatten(input), shifts[0], 0), input.sizes());
+          Tensor result = input;
+          for (int64_t i = 0; i < dims.size(); ++i) result = roll_along(result, shifts[i], dims[i]);
+          return result;
+        },
+}};
+
+const Op repeat{{
+    .signature = "repeat(Tensor input, int... repeats)",
+    .doc = "Lays copies of the whole tensor side by side, so many along each dimension.",
+    .traits = MethodOnly,
+    .shape =
+        [](const Tensor& input, Ints repeats) {
+          check(repeats.size() >= input.dim(), "the repeats ", repeats, " have fewer dimensions than the shape ",
+                input.sizes());
+          const Dims split = copies_and_sizes(input.sizes(), repeats);
+          Dims shape;
+          for (int64_t i = 0; i < split.size(); i += 2) shape.push_back(times(split[i + 1], split[i]));
+          return Tensor::empty(shape, input.dtype(), input.device());
+        },
+    .gradient =
+        [](const Tensor& grad, const Tensor& input, Ints repeats) {
+          const Dims split = copies_and_sizes(input.sizes(), repeats);
+          Dims copies;
+          for (int64_t i = 0; i < split.size(); i += 2) copies.push_back(i);
+          return reshape(sum(reshape(grad, split), copies), input.sizes());
+        },
+}};
+
+const Op tile{{
+    .signature = "tile(Tensor input, int... dims)",
+    .doc = "As repeat, with missing leading counts taken as 1.",
+    .composite =
+        [](const Tensor& input, Ints dims) {
+          Dims repeats(std::max<int64_t>(input.dim() - dims.size(), 0), 1);
+          repeats.extend(dims);
+          return repeat(input, repeats);
+        },
+}};
+
+const Op repeat_by_tensor{{
+    .signature = "repeat_interleave(Tensor input, Tensor repeats, int? dim=None, *, int? output_size=None)",
+    .doc = "Repeats each slice along dim, or each element, in place: as often as repeats says for it, or for all.",
+    .composite =
+        [](const Tensor& input, const Tensor& repeats, OptionalInt dim, OptionalInt output_size) {
+          const Tensor source = dim ? input : flatten(input);
+          const int64_t length = source.size(dim.value_or(0));
+          check(repeats.dim() <= 1 && (repeats.numel() == 1 || repeats.numel() == length), "expected 1 or ", length,
+                " repeats, but got the shape ", repeats.sizes());
+          return index_select(source, dim.value_or(0), repeat_positions(expand(repeats, length), output_size));
+        },
+}};
+
+const Op repeat_by_count{{
+    .signature = "repeat_interleave(Tensor input, int repeats, int? dim=None, *, int? output_size=None)",
+    .composite = repeat_each,
+}};
+
+const Op repeat_positions{{
+    .signature = "repeat_interleave(Tensor repeats, *, int? output_size=None)",
+    .doc = "Each position i of the vector repeats, repeats[i] times.",
+    .traits = FunctionOnly,
+    .check =
+        [](const Tensor& repeats) {
+          check(repeats.dim() == 1, "the repeats must be a vector, but have the shape ", repeats.sizes());
+          check<ErrorKind::NotImplemented>(repeats.dtype() == DType::Int64 || repeats.dtype() == DType::Int32,
+                                           "expected int64 or int32 repeats, but got ", repeats.dtype());
+        },
+}};
+
+const Op tril{{
+    .signature = "tril(Tensor input, int diagonal=0)",
+    .doc = "Zeroes each matrix above the given diagonal. 0 is the main one, and positive ones lie above it.",
+    .traits = InPlace,
+    .composite = [](const Tensor& input, int64_t offset) { return triangle(input, offset, gt); },
+}};
+
+const Op triu{{
+    .signature = "triu(Tensor input, int diagonal=0)",
+    .doc = "Zeroes each matrix below the given diagonal. 0 is the main one, and positive ones lie above it.",
+    .traits = InPlace,
+    .composite = [](const Tensor& input, int64_t offset) { return triangle(input, offset, lt); },
+}};
+
+const Op diag{{
+    .signature = "diag(Tensor input, int diagonal=0)",
+    .doc = "The square matrix with a vector on the given diagonal, or a copy of that diagonal of a matrix.",
+    .composite =
+        [](const Tensor& input, int64_t offset) {
+          check(input.dim() == 1 || input.dim() == 2, "expected a vector or a matrix, but got the shape ",
+                input.sizes());
+          if (input.dim() == 2) return clone(diagonal(input, offset));
+          check(offset >= -INT32_MAX && offset <= INT32_MAX, "a matrix with the diagonal ", offset, " is too large");
+          const int64_t side = input.numel() + std::abs(offset);
+          Tensor result = zeros_beside(input, {side, side});
+          copy.in_place(diagonal(result, offset), input);
+          return result;
+        },
+}};
+
+}  // namespace rushlight::ops
