@@ -1,0 +1,122 @@
+#include <algorithm>
+#include <cmath>
+
+#include "cpu/backend.h"
+#include "cpu/normalization/channels.h"
+#include "ops/normalization.h"
+
+namespace rushlight::cpu {
+namespace {
+
+/// `statistics` comes with the means and the variances, and leaves with the means and the reciprocal deviations.
+template <class T>
+void normalize(const Tensor& result, const ChannelShape& shape, const T* x, const Tensor& weight, const Tensor& bias,
+               double eps, double* statistics) {
+  const OptionalValues<T> weights(weight, 1);
+  const OptionalValues<T> biases(bias, 0);
+  const double* mean = statistics;
+  double* scale = statistics + shape.channels;
+  for (int64_t c = 0; c < shape.channels; ++c) scale[c] = 1 / std::sqrt(scale[c] + eps);
+  ChannelMap<T> map(shape.channels);
+  for (int64_t c = 0; c < shape.channels; ++c) map.set(c, biases[c], {mean[c], scale[c] * weights[c]});
+  const DenseOutput out(result, dtype_of<T>, shape.order);
+  map.apply(shape, out.data<T>(), x);
+  out.finish();
+}
+
+/// running = (1 - momentum) * running + gain * batch.
+template <class T>
+void update_running(const Tensor& running, const double* batch, double momentum, double gain) {
+  const DenseOutput values(running, dtype_of<T>, Order::RowMajor, true);
+  T* value = values.data<T>();
+  const int64_t channels = running.numel();
+  for (int64_t c = 0; c < channels; ++c) value[c] = static_cast<T>((1 - momentum) * value[c] + gain * batch[c]);
+  values.finish();
+}
+
+void train(const Launch& launch, const Tensor& input, const Tensor& weight, const Tensor& bias, double eps,
+           const Tensor& running_mean, const Tensor& running_var, double momentum) {
+  const ChannelShape shape = ChannelShape::of(input);
+  auto* statistics = launch.results[1].data<double>();
+  if (shape.count() == 0) {
+    std::fill_n(statistics, 2 * shape.channels, 0);
+    return;
+  }
+  visit_floating(input.dtype(), [&]<class T>() {
+    const DenseInput x(input, dtype_of<T>, shape.order);
+    double* variance = statistics + shape.channels;
+    channel_moments(shape, x.data<T>(), statistics, variance);
+    if (running_mean.defined()) {
+      const auto count = static_cast<double>(shape.count());
+      update_running<T>(running_mean, statistics, momentum, momentum);
+      update_running<T>(running_var, variance, momentum, momentum * count / (count - 1));
+    }
+    normalize(launch.results[0], shape, x.data<T>(), weight, bias, eps, statistics);
+  });
+}
+
+void infer(const Launch& launch, const Tensor& input, const Tensor& weight, const Tensor& bias, double eps,
+           const Tensor& running_mean, const Tensor& running_var) {
+  const ChannelShape shape = ChannelShape::of(input);
+  auto* statistics = launch.results[1].data<double>();
+  visit_floating(input.dtype(), [&]<class T>() {
+    std::copy_n(DenseInput(running_mean, dtype_of<T>).data<T>(), shape.channels, statistics);
+    std::copy_n(DenseInput(running_var, dtype_of<T>).data<T>(), shape.channels, statistics + shape.channels);
+    const DenseInput x(input, dtype_of<T>, shape.order);
+    normalize(launch.results[0], shape, x.data<T>(), weight, bias, eps, statistics);
+  });
+}
+
+template <class T>
+void differentiate(TensorList results, const Tensor& grad, const Tensor& input, const Tensor& weight,
+                   const Tensor& statistics, bool training) {
+  const ChannelShape shape = ChannelShape::of(input);
+  const int64_t channels = shape.channels;
+  const double* mean = statistics.data<double>();
+  const double* scale = mean + channels;
+  const DenseInput g(grad, dtype_of<T>, shape.order);
+  const bool needs_sums = training || results[1].defined();
+  const DenseInput x(needs_sums ? input : Tensor(), dtype_of<T>, shape.order);
+  const Allocation sums = Allocation::of<double>(2 * channels);
+  auto* sum = sums.data<double>();
+  double* dot = sum + channels;
+  if (needs_sums) channel_gradient_sums(shape, x.data<T>(), g.data<T>(), mean, sum, dot);
+
+  if (results[1].defined()) {
+    T* grad_weight = results[1].data<T>();
+    T* grad_bias = results[2].data<T>();
+    for (int64_t c = 0; c < channels; ++c) grad_weight[c] = static_cast<T>(dot[c] * scale[c]);
+    for (int64_t c = 0; c < channels; ++c) grad_bias[c] = static_cast<T>(sum[c]);
+  }
+  if (!results[0].defined()) return;
+
+  const OptionalValues<T> weights(weight, 1);
+  const DenseOutput out(results[0], dtype_of<T>, shape.order);
+  ChannelMap<T> map(channels);
+  if (training) {
+    const double share = 1 / static_cast<double>(shape.count());
+    for (int64_t c = 0; c < channels; ++c) {
+      const double gain = scale[c] * weights[c];
+      map.set(c, 0, {mean[c], -gain * scale[c] * scale[c] * dot[c] * share}, {sum[c] * share, gain});
+    }
+    map.apply(shape, out.data<T>(), x.data<T>(), g.data<T>());
+  } else {
+    for (int64_t c = 0; c < channels; ++c) map.set(c, 0, {0, scale[c] * weights[c]});
+    map.apply(shape, out.data<T>(), g.data<T>());
+  }
+  out.finish();
+}
+
+const KernelFamily family([] {
+  implement(ops::batch_norm_training, train);
+  implement(ops::batch_norm_inference, infer);
+  implement(ops::batch_norm_backward, [](const Launch& launch, const Tensor& grad, const Tensor& input,
+                                         const Tensor& weight, const Tensor& statistics, bool /*for_input*/,
+                                         bool /*for_parameters*/, bool training) {
+    visit_floating(input.dtype(),
+                   [&]<class T>() { differentiate<T>(launch.results, grad, input, weight, statistics, training); });
+  });
+});
+
+}  // namespace
+}  // namespace rushlight::cpu

@@ -1,0 +1,325 @@
+#include "cpu/normalization/channels.h"
+
+#include <bit>
+
+#include "core/threads.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/normalization/channels.cpp"
+#include <hwy/foreach_target.h>
+
+#include "cpu/simd/runs.h"
+
+#ifndef RUSHLIGHT_CPU_NORMALIZATION_TILE
+#define RUSHLIGHT_CPU_NORMALIZATION_TILE
+namespace rushlight::cpu {
+
+/// A range of channels, and a range of the values in each: a value's number is `image * positions + position`.
+struct ChannelTile {
+  int64_t first_channel;
+  int64_t end_channel;
+  int64_t begin;
+  int64_t end;
+};
+
+}  // namespace rushlight::cpu
+#endif
+
+HWY_BEFORE_NAMESPACE();
+namespace rushlight::cpu::HWY_NAMESPACE {
+namespace {
+
+/// Calls `body(begin, end)` with the offsets of each dense run that a channel has in a tile of a row-major array.
+template <class Body>
+HWY_INLINE void for_each_run(const ChannelShape& shape, const ChannelTile& tile, int64_t channel, const Body& body) {
+  for (int64_t image = tile.begin / shape.positions; image * shape.positions < tile.end; ++image) {
+    const int64_t first = image * shape.positions;
+    const int64_t shift = (image * shape.channels + channel) * shape.positions - first;
+    body(shift + std::max(first, tile.begin), shift + std::min(first + shape.positions, tile.end));
+  }
+}
+
+template <class T, bool HasGrad>
+HWY_FLATTEN void sum_rows(const ChannelShape& shape, const ChannelTile tile, const T* x, const T* grad,
+                          const T* centres, double* sums, double* dots) {
+  using V = Pack<T>;
+  const int64_t channels = shape.channels;
+  const auto add_block = [&](int64_t first_row, int64_t rows) HWY_ATTR {
+    for_each_pack<T>(tile.first_channel, tile.end_channel, [&](int64_t channel, int64_t lanes) HWY_ATTR {
+      const V centre = V::load(centres + channel, lanes);
+      V sum = 0;
+      V dot = 0;
+      HWY_UNROLL(8)
+      for (int64_t row = 0; row < rows; ++row) {
+        const int64_t at = (first_row + row) * channels + channel;
+        const V centred = V::load(x + at, lanes) - centre;
+        const V factor = HasGrad ? V::load(grad + at, lanes) : centred;
+        sum = sum + factor;
+        dot = mul_add(factor, centred, dot);
+      }
+      add_widened(sums + channel, sum);
+      add_widened(dots + channel, dot);
+    });
+  };
+  int64_t row = tile.begin;
+  for (; row + kTermsInBlock <= tile.end; row += kTermsInBlock) add_block(row, kTermsInBlock);
+  for (; row < tile.end; ++row) add_block(row, 1);
+}
+
+template <class T, bool HasGrad>
+HWY_FLATTEN void sum_planes(const ChannelShape& shape, const ChannelTile tile, const T* x, const T* grad,
+                            const T* centres, double* sums, double* dots) {
+  using V = Pack<T>;
+  for (int64_t channel = tile.first_channel; channel < tile.end_channel; ++channel) {
+    const T centre = centres[channel];
+    RunSums<T> totals;
+    for_each_run(shape, tile, channel, [&](int64_t begin, int64_t end) HWY_ATTR {
+      totals.add(begin, end, [&](int64_t at, int64_t lanes) HWY_ATTR {
+        const V centred = V::load(x + at, lanes, centre) - V(centre);
+        return Factors<T>{HasGrad ? V::load(grad + at, lanes) : centred, centred};
+      });
+    });
+    sums[channel] = totals.sum();
+    dots[channel] = totals.dot();
+  }
+}
+
+/// One vector of each of a map's coefficients.
+template <class T, bool HasGrad>
+struct PackedMap {
+  using V = Pack<T>;
+  using Map = ChannelMap<T>;
+
+  /// `load` makes a vector from a coefficient's array.
+  template <class Load>
+  HWY_INLINE PackedMap(const T* coefficients, int64_t channels, const Load& load)
+      : offset(load(coefficients + Map::Offset * channels)),
+        origin(load(coefficients + Map::Origin * channels)),
+        slope(load(coefficients + Map::Slope * channels)),
+        grad_origin(HasGrad ? load(coefficients + Map::GradOrigin * channels) : V(0)),
+        grad_slope(HasGrad ? load(coefficients + Map::GradSlope * channels) : V(0)) {}
+
+  HWY_INLINE void apply(T* out, const T* x, const T* grad, int64_t at, int64_t lanes) const {
+    V value = mul_add(V::load(x + at, lanes) - origin, slope, offset);
+    if constexpr (HasGrad) value = mul_add(V::load(grad + at, lanes) - grad_origin, grad_slope, value);
+    value.store(out + at, lanes);
+  }
+
+  V offset, origin, slope, grad_origin, grad_slope;
+};
+
+template <class T, bool HasGrad>
+HWY_FLATTEN void map_rows(const ChannelShape& shape, const ChannelTile tile, const T* coefficients, T* out, const T* x,
+                          const T* grad) {
+  const int64_t channels = shape.channels;
+  for (int64_t row = tile.begin; row < tile.end; ++row) {
+    for_each_pack<T>(tile.first_channel, tile.end_channel, [&](int64_t channel, int64_t lanes) HWY_ATTR {
+      const PackedMap<T, HasGrad> map(coefficients + channel, channels,
+                                      [&](const T* from) HWY_ATTR { return Pack<T>::load(from, lanes); });
+      map.apply(out, x, grad, row * channels + channel, lanes);
+    });
+  }
+}
+
+template <class T, bool HasGrad>
+HWY_FLATTEN void map_planes(const ChannelShape& shape, const ChannelTile tile, const T* coefficients, T* out,
+                            const T* x, const T* grad) {
+  for (int64_t channel = tile.first_channel; channel < tile.end_channel; ++channel) {
+    const PackedMap<T, HasGrad> map(coefficients + channel, shape.channels,
+                                    [](const T* from) HWY_ATTR { return Pack<T>(*from); });
+    for_each_run(shape, tile, channel, [&](int64_t begin, int64_t end) HWY_ATTR {
+      for_each_pack<T>(begin, end, [&](int64_t at, int64_t lanes) HWY_ATTR { map.apply(out, x, grad, at, lanes); });
+    });
+  }
+}
+
+template <class T>
+void sum_tile(const ChannelShape& shape, const ChannelTile& tile, const T* x, const T* grad, const T* centres,
+              double* sums, double* dots) {
+  const auto of_rows = grad != nullptr ? sum_rows<T, true> : sum_rows<T, false>;
+  const auto of_planes = grad != nullptr ? sum_planes<T, true> : sum_planes<T, false>;
+  (shape.order == Order::ChannelsLast ? of_rows : of_planes)(shape, tile, x, grad, centres, sums, dots);
+}
+
+template <class T>
+void map_tile(const ChannelShape& shape, const ChannelTile& tile, const T* coefficients, T* out, const T* x,
+              const T* grad) {
+  const auto of_rows = grad != nullptr ? map_rows<T, true> : map_rows<T, false>;
+  const auto of_planes = grad != nullptr ? map_planes<T, true> : map_planes<T, false>;
+  (shape.order == Order::ChannelsLast ? of_rows : of_planes)(shape, tile, coefficients, out, x, grad);
+}
+
+}  // namespace
+}  // namespace rushlight::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace rushlight::cpu {
+namespace {
+
+// The floats in a cache line, and in the widest vector.
+constexpr int64_t kLine = 16;
+
+/// Cuts an array into tiles. The values of a channel fall into chunks by the shape alone, which fixes the order of
+/// every sum. The channels fall into as many bands as it then takes to occupy the threads, which changes no sum.
+class Tiling {
+ public:
+  explicit Tiling(const ChannelShape& shape) : shape_(shape) {
+    const bool has_rows = shape.order == Order::ChannelsLast;
+    // A chunk leaves two doubles for each channel, which at these lengths is a few percent of what it reads.
+    const int64_t shortest = has_rows ? std::max<int64_t>(128, 4096 / shape.channels) : 4096;
+    constexpr int64_t kMostChunks = 256;
+    // A power of two divides evenly among the usual numbers of threads.
+    chunks_ = static_cast<int64_t>(
+        std::bit_floor(static_cast<uint64_t>(std::clamp<int64_t>(shape.count() / shortest, 1, kMostChunks))));
+    const int64_t threads = std::min<int64_t>(available_threads(), ceil_div(shape.numel(), kGrain));
+    band_width_ = round_up(ceil_div(shape.channels, ceil_div(threads, chunks_)), has_rows ? kLine : 1);
+    bands_ = ceil_div(shape.channels, band_width_);
+  }
+
+  int64_t chunks() const { return chunks_; }
+
+  /// Calls `body(chunk, tile)`. A thread gets the same tiles either way, so a pass that goes `backwards` starts with
+  /// what the one before left in its cache.
+  void for_each(bool backwards, FunctionRef<void(int64_t, const ChannelTile&)> body) const {
+    const int64_t tiles = chunks_ * bands_;
+    parallel_for(tiles, grain_for(shape_.numel() / tiles), [&](int64_t begin, int64_t end) {
+      for (int64_t step = begin; step < end; ++step) {
+        const int64_t index = backwards ? begin + end - 1 - step : step;
+        const int64_t chunk = index / bands_;
+        const int64_t channel = index % bands_ * band_width_;
+        body(chunk, {channel, std::min(channel + band_width_, shape_.channels), shape_.count() * chunk / chunks_,
+                     shape_.count() * (chunk + 1) / chunks_});
+      }
+    });
+  }
+
+ private:
+  ChannelShape shape_;
+  int64_t chunks_;
+  int64_t band_width_;
+  int64_t bands_;
+};
+
+/// The sums of `grad` and of `grad * (x - centre)`. Without `grad`, `x - centre` stands in for it.
+template <class T>
+void centred_sums(const ChannelShape& shape, const T* x, const T* grad, const T* centres, double* sums, double* dots) {
+  const Tiling tiling(shape);
+  const int64_t width = round_up(shape.channels, kLine);
+  const Allocation scratch = Allocation::of<double>(tiling.chunks() * 2 * width);
+  auto* partial = scratch.data<double>();
+  HWY_EXPORT_T(kernels, sum_tile<T>);
+  tiling.for_each(false, [&](int64_t chunk, const ChannelTile& tile) {
+    double* own = partial + chunk * 2 * width;
+    const int64_t end = tile.end_channel == shape.channels ? width : tile.end_channel;
+    std::fill(own + tile.first_channel, own + end, 0);
+    std::fill(own + width + tile.first_channel, own + width + end, 0);
+    HWY_DYNAMIC_DISPATCH_T(kernels)(shape, tile, x, grad, centres, own, own + width);
+  });
+  parallel_for(2 * width, grain_for(2 * tiling.chunks()), [&](int64_t begin, int64_t end) {
+    for (int64_t chunk = 1; chunk < tiling.chunks(); ++chunk) {
+      for (int64_t i = begin; i < end; ++i) partial[i] += partial[chunk * 2 * width + i];
+    }
+  });
+  std::copy_n(partial, shape.channels, sums);
+  std::copy_n(partial + width, shape.channels, dots);
+}
+
+/// The mean of a few values from each channel.
+template <class T>
+void guess_means(const ChannelShape& shape, const T* x, T* guesses) {
+  constexpr int kSamples = 8;
+  // Steps of the golden ratio do not fall on one position of every image, as even steps would.
+  constexpr double kStep = 0.6180339887;
+  const bool has_rows = shape.order == Order::ChannelsLast;
+  const int64_t channel_step = has_rows ? 1 : shape.positions;
+  std::fill_n(guesses, shape.channels, 0);
+  for (int sample = 1; sample < kSamples; ++sample) {
+    const double fraction = sample * kStep - static_cast<int>(sample * kStep);
+    const auto index = static_cast<int64_t>(fraction * static_cast<double>(shape.count()));
+    const int64_t position = has_rows ? 0 : index % shape.positions;
+    const T* values = x + (index - position) * shape.channels + position;
+    // Differences from the first value, so that the guess for a constant channel is exact.
+    if (has_rows) {
+      for (int64_t c = 0; c < shape.channels; ++c) guesses[c] += values[c] - x[c];
+    } else {
+      for (int64_t c = 0; c < shape.channels; ++c) guesses[c] += values[c * channel_step] - x[c * channel_step];
+    }
+  }
+  for (int64_t c = 0; c < shape.channels; ++c) {
+    const T guess = x[c * channel_step] + guesses[c] / kSamples;
+    guesses[c] = std::isfinite(guess) ? guess : 0;
+  }
+}
+
+}  // namespace
+
+ChannelShape ChannelShape::of(const Tensor& tensor) {
+  // Shorter runs would leave most of a vector empty, and are better transposed.
+  constexpr int64_t kShortestRun = 8;
+  const int64_t channels = tensor.size(1);
+  const int64_t positions = product(tensor.sizes().from(2));
+  if (channels == 1) return {1, 1, tensor.numel(), Order::RowMajor};
+  const bool has_rows = positions < kShortestRun || Access::read(tensor).strides()[1] == 1;
+  return {tensor.size(0), channels, positions, has_rows ? Order::ChannelsLast : Order::RowMajor};
+}
+
+// E[x²] − E[x]² takes one read, but cancels when the mean dwarfs the spread. So it is taken about a guess at the mean,
+// and its result shows whether that was close enough. Only after a bad guess is there a second read, about the mean.
+template <class T>
+void channel_moments(const ChannelShape& shape, const T* x, double* mean, double* variance) {
+  // In standard deviations. A guess this far off loses two bits, and normal data gives one in 10^8 channels.
+  constexpr double kWorstMiss = 2;
+  const Allocation scratch = Allocation::of<T>(shape.channels);
+  T* centres = scratch.data<T>();
+  guess_means(shape, x, centres);
+  const auto count = static_cast<double>(shape.count());
+  for (int read = 0; read < 2; ++read) {
+    centred_sums<T>(shape, x, nullptr, centres, mean, variance);
+    bool is_accurate = true;
+    for (int64_t c = 0; c < shape.channels; ++c) {
+      const double miss = mean[c] / count;
+      mean[c] = centres[c] + miss;
+      variance[c] = std::max(variance[c] / count - miss * miss, 0.0);
+      if (miss * miss > kWorstMiss * kWorstMiss * variance[c]) {
+        centres[c] = static_cast<T>(mean[c]);
+        is_accurate = false;
+      }
+    }
+    if (is_accurate) return;
+  }
+}
+
+template <class T>
+void channel_gradient_sums(const ChannelShape& shape, const T* x, const T* grad, const double* mean, double* sum,
+                           double* dot) {
+  if (shape.numel() == 0) {
+    std::fill_n(sum, shape.channels, 0);
+    std::fill_n(dot, shape.channels, 0);
+    return;
+  }
+  const Allocation scratch = Allocation::of<T>(shape.channels);
+  T* centres = scratch.data<T>();
+  for (int64_t c = 0; c < shape.channels; ++c) centres[c] = static_cast<T>(mean[c]);
+  centred_sums(shape, x, grad, centres, sum, dot);
+  for (int64_t c = 0; c < shape.channels; ++c) dot[c] -= centres[c] == mean[c] ? 0 : (mean[c] - centres[c]) * sum[c];
+}
+
+template <class T>
+void ChannelMap<T>::apply(const ChannelShape& shape, T* out, const T* x, const T* grad) const {
+  if (shape.numel() == 0) return;
+  HWY_EXPORT_T(kernels, map_tile<T>);
+  Tiling(shape).for_each(true, [&](int64_t /*chunk*/, const ChannelTile& tile) {
+    HWY_DYNAMIC_DISPATCH_T(kernels)(shape, tile, coefficients_.data<T>(), out, x, grad);
+  });
+}
+
+template void channel_moments(const ChannelShape&, const float*, double*, double*);
+template void channel_moments(const ChannelShape&, const double*, double*, double*);
+template void channel_gradient_sums(const ChannelShape&, const float*, const float*, const double*, double*, double*);
+template void channel_gradient_sums(const ChannelShape&, const double*, const double*, const double*, double*, double*);
+template class ChannelMap<float>;
+template class ChannelMap<double>;
+
+}  // namespace rushlight::cpu
+#endif

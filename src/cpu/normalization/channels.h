@@ -1,0 +1,89 @@
+// The passes over a `[images, channels, positions]` array that batch and group normalisation are made of.
+//
+// Each is one sweep over memory, in either order of the array, and gives the same bits at any thread count. `T` is
+// float or double; whatever has one value a channel is kept in double.
+#pragma once
+
+#include "cpu/dense.h"
+
+namespace rushlight::cpu {
+
+struct ChannelShape {
+  /// With the order that suits the way in which the tensor now lies in memory.
+  static ChannelShape of(const Tensor& tensor);
+
+  /// The number of values in a channel.
+  int64_t count() const { return images * positions; }
+  int64_t numel() const { return count() * channels; }
+
+  int64_t images;
+  int64_t channels;
+  int64_t positions;
+  Order order;
+};
+
+/// The mean and the biased variance of each channel. The array must not be empty.
+template <class T>
+void channel_moments(const ChannelShape& shape, const T* x, double* mean, double* variance);
+
+/// The sums of `grad` and of `grad * (x - mean)` over each channel.
+template <class T>
+void channel_gradient_sums(const ChannelShape& shape, const T* x, const T* grad, const double* mean, double* sum,
+                           double* dot);
+
+/// `(value - origin) * slope`.
+struct Line {
+  double origin;
+  double slope;
+};
+
+/// A function for each channel, `offset + line(x)` or `offset + line(x) + another(grad)`.
+template <class T>
+class ChannelMap {
+ public:
+  enum Coefficient : uint8_t { Offset, Origin, Slope, GradOrigin, GradSlope, CoefficientCount };
+
+  explicit ChannelMap(int64_t channels)
+      : channels_(channels), coefficients_(Allocation::of<T>(CoefficientCount * channels)) {}
+
+  void set(int64_t channel, double offset, Line of_x) {
+    (*this)[Origin][channel] = static_cast<T>(of_x.origin);
+    (*this)[Slope][channel] = static_cast<T>(of_x.slope);
+    (*this)[Offset][channel] = static_cast<T>(offset + lost_in_rounding(of_x));
+  }
+  void set(int64_t channel, double offset, Line of_x, Line of_grad) {
+    (*this)[GradOrigin][channel] = static_cast<T>(of_grad.origin);
+    (*this)[GradSlope][channel] = static_cast<T>(of_grad.slope);
+    set(channel, offset + lost_in_rounding(of_grad), of_x);
+  }
+
+  /// `grad` is null for maps of `x` alone.
+  void apply(const ChannelShape& shape, T* out, const T* x, const T* grad = nullptr) const;
+
+  T* operator[](Coefficient which) const { return coefficients_.data<T>() + which * channels_; }
+
+ private:
+  // Where the mean dwarfs the spread, rounding it to float would be the largest error in the result.
+  static double lost_in_rounding(Line line) {
+    const auto rounded = static_cast<double>(static_cast<T>(line.origin));
+    return rounded == line.origin ? 0 : (rounded - line.origin) * line.slope;
+  }
+
+  int64_t channels_;
+  Allocation coefficients_;
+};
+
+/// The weight or the bias of a normalisation, which may be absent.
+template <class T>
+class OptionalValues {
+ public:
+  OptionalValues(const Tensor& tensor, double fallback) : values_(tensor, dtype_of<T>), fallback_(fallback) {}
+
+  double operator[](int64_t index) const { return values_.data<T>() != nullptr ? values_.data<T>()[index] : fallback_; }
+
+ private:
+  DenseInput values_;
+  double fallback_;
+};
+
+}  // namespace rushlight::cpu

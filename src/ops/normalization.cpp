@@ -1,0 +1,268 @@
+// Batch, group and layer normalisation, which differ in the elements that share a mean and a variance.
+#include "ops/normalization.h"
+
+#include "dispatch/modes.h"
+#include "ops/arithmetic.h"
+#include "ops/arrangement.h"
+#include "ops/copy.h"
+#include "ops/exponential.h"
+#include "ops/reshape.h"
+#include "ops/sum.h"
+#include "ops/views.h"
+
+namespace rushlight::ops {
+namespace {
+
+struct NamedParameter {
+  const char* name;
+  const Tensor& tensor;
+};
+
+/// Parameters share one dtype: the input's, or float32 beside a 16-bit input.
+void check_parameters(const Tensor& input, Ints shape, std::initializer_list<NamedParameter> parameters) {
+  check<ErrorKind::NotImplemented>(is_floating(input.dtype()), "expected a floating point input, but got ",
+                                   input.dtype());
+  std::optional<DType> shared;
+  for (const auto& [name, tensor] : parameters) {
+    if (!tensor.defined()) continue;
+    check(tensor.sizes() == shape, "the input ", input.sizes(), " needs a ", name, " of shape ", shape, ", but got ",
+          tensor.sizes());
+    check(tensor.dtype() == input.dtype() || tensor.dtype() == compute_dtype(input.dtype()), "the input is ",
+          input.dtype(), ", but ", name, " is ", tensor.dtype());
+    if (!shared) shared = tensor.dtype();
+    check(tensor.dtype() == shared, name, " is ", tensor.dtype(), ", but another parameter is ", *shared);
+  }
+}
+
+Tensor arranged_like(const Tensor& input) {
+  return empty_in(arrangement_of(input), input.sizes(), input.dtype(), input.device());
+}
+
+Tensor empty_statistics(const Tensor& input, int64_t count) {
+  return Tensor::empty({2, count}, DType::Float64, input.device());
+}
+
+Tensors batch_norm_shape(const Tensor& input) { return {arranged_like(input), empty_statistics(input, input.size(1))}; }
+
+/// The results of a backward operator: the gradients of the input, the weight and the bias.
+Tensors empty_gradients(const Tensor& grad_input, const Tensor& input, Ints parameter_shape, bool for_parameters) {
+  if (!for_parameters) return {grad_input, {}, {}};
+  const DType dtype = compute_dtype(input.dtype());
+  return {grad_input, Tensor::empty(parameter_shape, dtype, input.device()),
+          Tensor::empty(parameter_shape, dtype, input.device())};
+}
+
+Tensors channel_gradients_shape(const Tensor& /*grad*/, const Tensor& input, const Tensor& /*weight*/,
+                                const Tensor& /*statistics*/, bool for_input, bool for_parameters) {
+  return empty_gradients(for_input ? arranged_like(input) : Tensor(), input, {input.size(1)}, for_parameters);
+}
+
+Tensors batch_norm_gradient(const Backward& b, const Tensor& input, const Tensor& weight, bool training, double eps) {
+  return batch_norm_backward.results(b.grad(), input, weight, b.result(1), b.needs(0), b.needs(1) || b.needs(2),
+                                     training, eps);
+}
+
+Tensor widened(const Tensor& tensor) { return to_dtype(tensor, compute_dtype(tensor.dtype())); }
+
+/// The input's gradient and the normalised input, in operators. The statistics are computed again, since higher
+/// derivatives pass through them. `grad` already includes the weight.
+std::pair<Tensor, Tensor> differentiate_standardizing(const Tensor& grad, const Tensor& input, Ints dims, double eps) {
+  int64_t count = 1;
+  for (const int64_t dim : dims) count *= input.size(dim);
+  const auto average = [&](const Tensor& values) { return sum(values, dims, true) / count; };
+  const Tensor centred = input - average(input);
+  const Tensor scale = rsqrt(average(centred * centred) + eps);
+  const Tensor normalized = centred * scale;
+  return {(grad - average(grad) - normalized * average(grad * normalized)) * scale, normalized};
+}
+
+Tensor as_planes(const Tensor& tensor) {
+  return reshape(widened(tensor), Ints{tensor.size(0), tensor.size(1), product(tensor.sizes().from(2))});
+}
+
+Tensor per_channel(const Tensor& values, DType dtype) { return unsqueeze(to_dtype(values, dtype), 1); }
+
+Tensor weighted_by_channel(const Tensor& planes, const Tensor& weight) {
+  return weight.defined() ? planes * per_channel(weight, planes.dtype()) : planes;
+}
+
+Tensors channel_gradients(const Tensor& grad_input, const Tensor& grad, const Tensor& normalized, Ints input_sizes) {
+  return {reshape(grad_input, input_sizes), sum(grad * normalized, Ints{0, 2}), sum(grad, Ints{0, 2})};
+}
+
+}  // namespace
+
+const Op batch_norm{{
+    .signature = "batch_norm(Tensor input, Tensor? running_mean, Tensor? running_var, Tensor? weight=None, "
+                 "Tensor? bias=None, bool training=False, float momentum=0.1, float eps=1e-05)",
+    .traits = Internal,
+    .composite =
+        [](const Tensor& input, const Tensor& mean, const Tensor& variance, const Tensor& weight, const Tensor& bias,
+           bool training, double momentum, double eps) {
+          check<ErrorKind::Index>(input.dim() >= 2, "expected an input of shape [batch, channels, ...], but got ",
+                                  input.sizes());
+          check<ErrorKind::Value>(!training || input.size(0) * product(input.sizes().from(2)) != 1,
+                                  "Expected more than 1 value per channel when training, but the input is ",
+                                  input.sizes());
+          check<ErrorKind::Value>(training ? eps > 0 : eps >= 0, "eps must be ",
+                                  std::string_view(training ? "positive in training" : "non-negative"), ", but got ",
+                                  eps);
+          check(training || (mean.defined() && variance.defined()),
+                "running_mean and running_var must be given in evaluation mode");
+          check<ErrorKind::Value>(mean.defined() == variance.defined(),
+                                  "running_mean and running_var must be given together, or both be None");
+          check(!mean.defined() || !modes.grad_enabled || !(mean.requires_grad() || variance.requires_grad()),
+                "the result is not differentiable with respect to running_mean and running_var, so they must not "
+                "require grad");
+          check_parameters(input, {input.size(1)},
+                           {{"running_mean", mean}, {"running_var", variance}, {"weight", weight}, {"bias", bias}});
+          if (!training) return batch_norm_inference(input, weight, bias, eps, mean, variance);
+          return batch_norm_training(input, weight, bias, eps, mean, variance, momentum);
+        },
+}};
+
+const Op batch_norm_training{{
+    .signature = "_batch_norm_training(Tensor input, Tensor? weight, Tensor? bias, float eps, Tensor?! running_mean, "
+                 "Tensor?! running_var, float momentum) -> (result, statistics)",
+    .traits = Internal | FirstResultOnly,
+    .shape = batch_norm_shape,
+    .saves = "input, weight, statistics",
+    .gradient = [](const Backward& b, const Tensor& input, const Tensor& weight, const Tensor& /*bias*/,
+                   double eps) { return batch_norm_gradient(b, input, weight, true, eps); },
+}};
+
+// `statistics` is a snapshot, so later updates of the running ones do not reach the gradient.
+const Op batch_norm_inference{{
+    .signature = "_batch_norm_inference(Tensor input, Tensor? weight, Tensor? bias, float eps, Tensor running_mean, "
+                 "Tensor running_var) -> (result, statistics)",
+    .traits = Internal | FirstResultOnly,
+    .shape = batch_norm_shape,
+    .saves = "input, weight, statistics",
+    .gradient = [](const Backward& b, const Tensor& input, const Tensor& weight, const Tensor& /*bias*/,
+                   double eps) { return batch_norm_gradient(b, input, weight, false, eps); },
+}};
+
+const Op batch_norm_backward{{
+    .signature = "_batch_norm_backward(Tensor grad, Tensor input, Tensor? weight, Tensor statistics, bool for_input, "
+                 "bool for_parameters, bool training, float eps) -> (grad_input, grad_weight, grad_bias)",
+    .traits = Internal,
+    .shape = channel_gradients_shape,
+    .composite =
+        [](const Tensor& grad, const Tensor& input, const Tensor& weight, const Tensor& statistics, bool /*for_input*/,
+           bool /*for_parameters*/, bool training, double eps) {
+          const Tensor x = as_planes(input);
+          const Tensor g = as_planes(grad);
+          const Tensor weighted = weighted_by_channel(g, weight);
+          if (training) {
+            const auto [grad_input, normalized] = differentiate_standardizing(weighted, x, {0, 2}, eps);
+            return channel_gradients(grad_input, g, normalized, input.sizes());
+          }
+          const Tensor mean = per_channel(select(statistics, 0, 0), x.dtype());
+          const Tensor scale = per_channel(select(statistics, 0, 1), x.dtype());
+          return channel_gradients(weighted * scale, g, (x - mean) * scale, input.sizes());
+        },
+}};
+
+const Op group_norm{{
+    .signature = "group_norm(Tensor input, int num_groups, Tensor? weight=None, Tensor? bias=None, float eps=1e-05)",
+    .traits = Internal,
+    .composite =
+        [](const Tensor& input, int64_t groups, const Tensor& weight, const Tensor& bias, double eps) {
+          check(input.dim() >= 2, "expected an input of shape [batch, channels, ...], but got ", input.sizes());
+          check(groups > 0 && input.size(1) % groups == 0, "the ", input.size(1), " channels of the input ",
+                input.sizes(), " are not divisible into ", groups, " groups");
+          check<ErrorKind::Value>(input.numel() != groups || input.size(0) != 1,
+                                  "Expected more than 1 value per group, but the input ", input.sizes(), " has ",
+                                  groups, " groups");
+          check_parameters(input, {input.size(1)}, {{"weight", weight}, {"bias", bias}});
+          return group_norm_forward(input, weight, bias, eps, groups);
+        },
+}};
+
+const Op group_norm_forward{{
+    .signature =
+        "_group_norm(Tensor input, Tensor? weight, Tensor? bias, float eps, int groups) -> (result, statistics)",
+    .traits = Internal | FirstResultOnly,
+    .shape = [](const Tensor& input, const Tensor& /*weight*/, const Tensor& /*bias*/, double /*eps*/,
+                int64_t groups) -> Tensors {
+      return {arranged_like(input), empty_statistics(input, input.numel() > 0 ? input.size(0) * groups : 0)};
+    },
+    .saves = "input, weight, statistics",
+    .gradient =
+        [](const Backward& b, const Tensor& input, const Tensor& weight, const Tensor& /*bias*/, double eps,
+           int64_t groups) {
+          return group_norm_backward.results(b.grad(), input, weight, b.result(1), b.needs(0), b.needs(1) || b.needs(2),
+                                             groups, eps);
+        },
+}};
+
+const Op group_norm_backward{{
+    .signature = "_group_norm_backward(Tensor grad, Tensor input, Tensor? weight, Tensor statistics, bool for_input, "
+                 "bool for_parameters, int groups, float eps) -> (grad_input, grad_weight, grad_bias)",
+    .traits = Internal,
+    .shape = channel_gradients_shape,
+    .composite =
+        [](const Tensor& grad, const Tensor& input, const Tensor& weight, const Tensor& /*statistics*/,
+           bool /*for_input*/, bool /*for_parameters*/, int64_t groups, double eps) {
+          const Tensor g = as_planes(grad);
+          const Dims grouped{g.size(0), groups, g.size(1) / groups * g.size(2)};
+          const auto [grad_input, normalized] = differentiate_standardizing(
+              reshape(weighted_by_channel(g, weight), grouped), reshape(widened(input), grouped), {2}, eps);
+          return channel_gradients(grad_input, g, reshape(normalized, g.sizes()), input.sizes());
+        },
+}};
+
+const Op layer_norm{{
+    .signature =
+        "layer_norm(Tensor input, int[] normalized_shape, Tensor? weight=None, Tensor? bias=None, float eps=1e-05)",
+    .traits = Internal,
+    .composite =
+        [](const Tensor& input, Ints shape, const Tensor& weight, const Tensor& bias, double eps) {
+          check(!shape.empty(), "normalized_shape needs at least one dimension");
+          check(shape.size() <= input.dim() && input.sizes().last(shape.size()) == shape, "the input ", input.sizes(),
+                " does not end in the normalized_shape ", shape);
+          check_parameters(input, shape, {{"weight", weight}, {"bias", bias}});
+          return layer_norm_forward(input, weight, bias, eps, shape.size());
+        },
+}};
+
+const Op layer_norm_forward{{
+    .signature = "_layer_norm(Tensor input, Tensor? weight, Tensor? bias, float eps, int dims) -> (result, statistics)",
+    .traits = Internal | FirstResultOnly,
+    .shape = [](const Tensor& input, const Tensor& /*weight*/, const Tensor& /*bias*/, double /*eps*/,
+                int64_t dims) -> Tensors {
+      const int64_t rows = input.numel() > 0 ? product(input.sizes().first(input.dim() - dims)) : 0;
+      return {Tensor::empty(input.sizes(), input.dtype(), input.device()), empty_statistics(input, rows)};
+    },
+    .saves = "input, weight, statistics",
+    .gradient =
+        [](const Backward& b, const Tensor& input, const Tensor& weight, const Tensor& /*bias*/, double eps,
+           int64_t dims) {
+          return layer_norm_backward.results(b.grad(), input, weight, b.result(1), b.needs(0), b.needs(1) || b.needs(2),
+                                             dims, eps);
+        },
+}};
+
+const Op layer_norm_backward{{
+    .signature = "_layer_norm_backward(Tensor grad, Tensor input, Tensor? weight, Tensor statistics, bool for_input, "
+                 "bool for_parameters, int dims, float eps) -> (grad_input, grad_weight, grad_bias)",
+    .traits = Internal,
+    .shape =
+        [](const Tensor& /*grad*/, const Tensor& input, const Tensor& /*weight*/, const Tensor& /*statistics*/,
+           bool for_input, bool for_parameters, int64_t dims) {
+          return empty_gradients(for_input ? Tensor::empty(input.sizes(), input.dtype(), input.device()) : Tensor(),
+                                 input, input.sizes().last(dims), for_parameters);
+        },
+    .composite = [](const Tensor& grad, const Tensor& input, const Tensor& weight, const Tensor& /*statistics*/,
+                    bool /*for_input*/, bool /*for_parameters*/, int64_t dims, double eps) -> Tensors {
+      Dims last;
+      for (int64_t dim = -dims; dim < 0; ++dim) last.push_back(dim);
+      const Tensor g = widened(grad);
+      const auto [grad_input, normalized] =
+          differentiate_standardizing(weight.defined() ? g * weight : g, widened(input), last, eps);
+      const Ints shape = input.sizes().last(dims);
+      return {grad_input, sum_to_size(g * normalized, shape), sum_to_size(g, shape)};
+    },
+}};
+
+}  // namespace rushlight::ops
