@@ -1,34 +1,67 @@
 #include "ops/sum.h"
 
 #include "cpu/backend.h"
-#include "cpu/convert.h"
-#include "cpu/dense.h"
+#include "cpu/reduction.h"
 
 namespace rushlight::cpu {
 namespace {
 
-template <class T>
-void sum_in(const Tensor& out, const Tensor& input, Ints dim) {
-  const Dims kept = ops::reduced_shape(input.sizes(), DimSet::or_all(dim, input.dim()), true);
-  fill_elements(out, 0);
-  const DenseInput values(input, dtype_of<T>);
-  const DenseOutput totals(out, dtype_of<T>, Order::RowMajor, true);
-  const Dims from = contiguous_strides(input.sizes());
-  const Dims to = contiguous_strides(kept);
-  const Loop loop(input.sizes(),
-                  {{values.data<T>(), input.sizes(), from, dtype_of<T>}, {totals.data<T>(), kept, to, dtype_of<T>}});
-  loop.for_each_tile_in_order([](const Loop::Tile& tile) {
-    for (int64_t row = 0; row < tile.rows; ++row) {
-      for (int64_t i = 0; i < tile.columns; ++i) tile.planes[1].at<T>(row, i) += tile.planes[0].at<T>(row, i);
-    }
-  });
-  totals.finish();
+/// Stores `finish(total, length)` for each result. The elements are read as `compute_dtype(dtype)`.
+template <class Finish>
+void reduce(const Tensor& out, const Tensor& input, DimSet dims, FoldKind kind, DType dtype, const Finish& finish) {
+  const Reduction reduction(input, dims);
+  const auto run = [&]<class Total>(Total /*tag*/) {
+    reduction.for_each_group([&](const Reduction::Group& group) {
+      Totals<Total> totals;
+      group.fold(fold_of(kind, dtype), totals);
+      for (int64_t i = 0; i < group.size(); ++i) totals[i] = finish(totals[i], static_cast<Total>(reduction.length()));
+      group.store(out, totals);
+    });
+  };
+  is_floating(dtype) ? run(double{}) : run(int64_t{});
+}
+
+/// Floats add up in double whatever they are read as, so they need no converting on the way to another float dtype.
+DType element_dtype(const Tensor& out, const Tensor& input) {
+  return is_floating(out.dtype()) && is_floating(input.dtype()) ? input.dtype() : out.dtype();
+}
+
+constexpr auto kUnchanged = [](auto total, auto /*length*/) { return total; };
+
+void sum(const Tensor& out, const Tensor& input, Ints dim) {
+  const DimSet dims = DimSet::or_all(dim, input.dim());
+  if (out.dtype() == DType::Bool) {
+    reduce(out, input, dims, FoldKind::CountNonzero, input.dtype(), kUnchanged);
+  } else {
+    reduce(out, input, dims, FoldKind::Sum, element_dtype(out, input), kUnchanged);
+  }
+}
+
+void mean(const Tensor& out, const Tensor& input, Ints dim) {
+  reduce(out, input, DimSet::or_all(dim, input.dim()), FoldKind::Sum, element_dtype(out, input),
+         [](auto total, auto length) { return total / length; });
+}
+
+void count_nonzero(const Tensor& out, const Tensor& input, Ints dim) {
+  reduce(out, input, DimSet::or_all(dim, input.dim()), FoldKind::CountNonzero, input.dtype(), kUnchanged);
+}
+
+void any(const Tensor& out, const Tensor& input, std::optional<Ints> dim) {
+  reduce(out, input, ops::tested_dims(dim, input.dim()), FoldKind::CountNonzero, input.dtype(),
+         [](auto count, auto /*length*/) { return count > 0; });
+}
+
+void all(const Tensor& out, const Tensor& input, std::optional<Ints> dim) {
+  reduce(out, input, ops::tested_dims(dim, input.dim()), FoldKind::CountNonzero, input.dtype(),
+         [](auto count, auto length) { return count == length; });
 }
 
 const KernelFamily family([] {
-  implement(ops::sum, [](const Tensor& out, const Tensor& input, Ints dim) {
-    is_floating(out.dtype()) ? sum_in<double>(out, input, dim) : sum_in<int64_t>(out, input, dim);
-  });
+  implement(ops::sum, sum);
+  implement(ops::mean, mean);
+  implement(ops::count_nonzero, count_nonzero);
+  implement(ops::any, any);
+  implement(ops::all, all);
 });
 
 }  // namespace

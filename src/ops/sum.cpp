@@ -1,9 +1,24 @@
+// Reductions that add or count.
 #include "ops/sum.h"
 
+#include "ops/arithmetic.h"
+#include "ops/logic.h"
 #include "ops/reshape.h"
 #include "ops/views.h"
 
 namespace rushlight::ops {
+namespace {
+
+Tensor spread(const Tensor& grad, const Tensor& input, Ints dim) {
+  return expand(restore_dims(grad, input.sizes(), DimSet::or_all(dim, input.dim())), input.sizes());
+}
+
+Tensor empty_verdict(const Tensor& input, std::optional<Ints> dim, bool keepdim) {
+  return empty_reduced(input, tested_dims(dim, input.dim()), keepdim,
+                       input.dtype() == DType::UInt8 ? DType::UInt8 : DType::Bool);
+}
+
+}  // namespace
 
 Dims reduced_shape(Ints sizes, DimSet dims, bool keepdim) {
   Dims shape;
@@ -13,8 +28,22 @@ Dims reduced_shape(Ints sizes, DimSet dims, bool keepdim) {
   return shape;
 }
 
+int64_t reduced_length(Ints sizes, DimSet dims) {
+  int64_t length = 1;
+  for (int64_t dim = 0; dim < sizes.size(); ++dim) length *= dims.contains(dim) ? sizes[dim] : 1;
+  return length;
+}
+
+Tensor empty_reduced(const Tensor& input, DimSet dims, bool keepdim, DType dtype) {
+  return Tensor::empty(reduced_shape(input.sizes(), dims, keepdim), dtype, input.device());
+}
+
 Tensor restore_dims(const Tensor& reduced, Ints input_sizes, DimSet dims) {
   return reduced.dim() == input_sizes.size() ? reduced : view(reduced, reduced_shape(input_sizes, dims, true));
+}
+
+DType total_dtype(const Tensor& input, std::optional<DType> dtype) {
+  return dtype.value_or(is_floating(input.dtype()) ? input.dtype() : DType::Int64);
 }
 
 const Op sum{{
@@ -22,13 +51,17 @@ const Op sum{{
     .doc = "The sum over the given dimensions, or over all. Integers and bools add up in int64.",
     .shape =
         [](const Tensor& input, Ints dim, bool keepdim, std::optional<DType> dtype) {
-          return Tensor::empty(reduced_shape(input.sizes(), DimSet::or_all(dim, input.dim()), keepdim),
-                               dtype.value_or(is_floating(input.dtype()) ? input.dtype() : DType::Int64),
-                               input.device());
+          return empty_reduced(input, DimSet::or_all(dim, input.dim()), keepdim, total_dtype(input, dtype));
         },
-    .gradient =
-        [](const Tensor& grad, const Tensor& input, Ints dim) {
-          return expand(restore_dims(grad, input.sizes(), DimSet::or_all(dim, input.dim())), input.sizes());
+    .gradient = spread,
+}};
+
+const Op nansum{{
+    .signature = "nansum(Tensor input, int[]? dim=None, bool keepdim=False, *, dtype? dtype=None)",
+    .doc = "The sum of the elements that are not NaN.",
+    .composite =
+        [](const Tensor& input, Ints dim, bool keepdim, std::optional<DType> dtype) {
+          return sum(is_floating(input.dtype()) ? masked_fill(input, isnan(input), 0) : input, dim, keepdim, dtype);
         },
 }};
 
@@ -49,6 +82,45 @@ const Op sum_to_size{{
           const Tensor total = sum(input, dims, keepdim);
           return total.sizes() == size ? total : view(total, size);
         },
+}};
+
+const Op mean{{
+    .signature = "mean(Tensor input, int[]? dim=None, bool keepdim=False, *, dtype? dtype=None)",
+    .doc = "The average over the given dimensions, or over all.",
+    .shape =
+        [](const Tensor& input, Ints dim, bool keepdim, std::optional<DType> dtype) {
+          const DType result = dtype.value_or(input.dtype());
+          check(is_floating(result), "expected a floating-point dtype, but got ", result,
+                ". Convert the input, or pass a floating-point dtype.");
+          return empty_reduced(input, DimSet::or_all(dim, input.dim()), keepdim, result);
+        },
+    .gradient =
+        [](const Tensor& grad, const Tensor& input, Ints dim) {
+          const int64_t length = reduced_length(input.sizes(), DimSet::or_all(dim, input.dim()));
+          return spread(length > 1 ? grad / length : grad, input, dim);
+        },
+}};
+
+const Op count_nonzero{{
+    .signature = "count_nonzero(Tensor input, int[]? dim=None)",
+    .doc = "How many elements are not zero, over the given dimensions or over all.",
+    .traits = NoGradient,
+    .shape = [](const Tensor& input,
+                Ints dim) { return empty_reduced(input, DimSet::or_all(dim, input.dim()), false, DType::Int64); },
+}};
+
+const Op any{{
+    .signature = "any(Tensor input, int[]? dim=None, bool keepdim=False)",
+    .doc = "Whether some element is not zero. The result is bool, except that uint8 stays uint8.",
+    .traits = NoGradient,
+    .shape = empty_verdict,
+}};
+
+const Op all{{
+    .signature = "all(Tensor input, int[]? dim=None, bool keepdim=False)",
+    .doc = "Whether no element is zero. The result is bool, except that uint8 stays uint8.",
+    .traits = NoGradient,
+    .shape = empty_verdict,
 }};
 
 }  // namespace rushlight::ops

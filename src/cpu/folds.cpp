@@ -1,0 +1,223 @@
+#include "cpu/folds.h"
+
+#include <algorithm>
+#include <limits>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/folds.cpp"
+#include <hwy/foreach_target.h>
+
+#include "cpu/simd/family.h"
+#include "cpu/simd/pack.h"
+
+namespace rushlight::cpu {
+void register_fold(FoldKind kind, const Fold& fold);
+}
+
+HWY_BEFORE_NAMESPACE();
+namespace rushlight::cpu::HWY_NAMESPACE {
+namespace {
+
+// Rows that a column takes in before it goes back to memory. Each is a stream that the prefetcher has to follow.
+constexpr int64_t kRowsAtOnce = 8;
+
+template <class T>
+struct Adding {
+  static constexpr T kIdentity = 0;
+  static HWY_INLINE Pack<T> combine(Pack<T> a, Pack<T> b) { return a + b; }
+};
+
+template <class T>
+struct Multiplying {
+  static constexpr T kIdentity = 1;
+  static HWY_INLINE Pack<T> combine(Pack<T> a, Pack<T> b) { return a * b; }
+};
+
+/// NaN where `a` or `b` is: a float with every bit set is one. Processors disagree on what Max and Min do with NaN.
+template <class T>
+HWY_INLINE Pack<T> unless_nan(Pack<T> result, Pack<T> a, Pack<T> b) {
+  if constexpr (Pack<T>::kIsInteger)
+    return result;
+  else
+    return result | Pack<T>(hn::VecFromMask(typename Pack<T>::Tag(), hn::IsEitherNaN(a.raw, b.raw)));
+}
+
+template <class T>
+struct Greatest {
+  using Limits = std::numeric_limits<T>;
+  static constexpr T kIdentity = Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
+  static HWY_INLINE Pack<T> combine(Pack<T> a, Pack<T> b) { return unless_nan<T>(hn::Max(a.raw, b.raw), a, b); }
+};
+
+template <class T>
+struct Least {
+  using Limits = std::numeric_limits<T>;
+  static constexpr T kIdentity = Limits::has_infinity ? Limits::infinity() : Limits::max();
+  static HWY_INLINE Pack<T> combine(Pack<T> a, Pack<T> b) { return unless_nan<T>(hn::Min(a.raw, b.raw), a, b); }
+};
+
+template <class To, class From>
+HWY_INLINE Pack<To> load_as(const From* from, int64_t count) {
+  if constexpr (std::is_same_v<To, From>) {
+    return Pack<To>::load(from, count);
+  } else {
+    const typename Pack<To>::Tag wide;
+    const hn::Rebind<From, decltype(wide)> narrow;
+    return hn::PromoteTo(wide, count >= Pack<To>::kLanes ? hn::LoadU(narrow, from) : hn::LoadN(narrow, from, count));
+  }
+}
+
+/// Combines the terms that `Kind` makes of elements of type `T`, with `Monoid<Total>`.
+template <FoldKind Kind, template <class> class Monoid, class T, class Total>
+class Folding {
+ public:
+  static Fold describe() { return {dtype_of<T>, dtype_of<Total>, start, along_rows, down_columns, merge}; }
+
+ private:
+  using V = Pack<Total>;
+  using M = Monoid<Total>;
+  using Centre = std::conditional_t<Kind == FoldKind::FirstMatch, T, Total>;
+  static constexpr int64_t kLanes = V::kLanes;
+  static constexpr bool kHasCentres = Kind == FoldKind::SquaredDeviation || Kind == FoldKind::FirstMatch;
+
+  static HWY_INLINE V term(V x, V centre, V position) {
+    if constexpr (Kind == FoldKind::CountNonzero)
+      return indicator(x != 0);
+    else if constexpr (Kind == FoldKind::SquaredDeviation)
+      return (x - centre) * (x - centre);
+    else if constexpr (Kind == FoldKind::FirstMatch)
+      return select((x == centre) | is_nan(x), position, M::kIdentity);
+    else
+      return x;
+  }
+
+  template <int64_t Lanes = kLanes>
+  static HWY_INLINE V across_lanes(V x) {
+    if constexpr (Lanes == 1)
+      return x;
+    else
+      return across_lanes<Lanes / 2>(M::combine(x, hn::SlideDownLanes(typename V::Tag(), x.raw, Lanes / 2)));
+  }
+
+  static void start(void* totals, int64_t count) { std::fill_n(static_cast<Total*>(totals), count, M::kIdentity); }
+
+  static HWY_INLINE V fold_row(const T* x, int64_t count, V centre, V position, V advance) {
+    const auto next = [&](int64_t i, int64_t available) HWY_ATTR {
+      const V result = term(load_as<Total>(x + i, available), centre, position);
+      position = position + advance;
+      return result;
+    };
+    V a = M::kIdentity;
+    int64_t i = 0;
+    if (count >= 4 * kLanes) {
+      // Four chains hide the latency of one.
+      V b = a;
+      V c = a;
+      V d = a;
+      for (; i + 4 * kLanes <= count; i += 4 * kLanes) {
+        a = M::combine(a, next(i, kLanes));
+        b = M::combine(b, next(i + kLanes, kLanes));
+        c = M::combine(c, next(i + 2 * kLanes, kLanes));
+        d = M::combine(d, next(i + 3 * kLanes, kLanes));
+      }
+      a = M::combine(M::combine(a, b), M::combine(c, d));
+    }
+    for (; i + kLanes <= count; i += kLanes) a = M::combine(a, next(i, kLanes));
+    if (i < count) {
+      const Condition<Total> is_element{hn::FirstN(typename V::Tag(), count - i)};
+      a = M::combine(a, select(is_element, next(i, count - i), M::kIdentity));
+    }
+    return across_lanes(a);
+  }
+
+  static HWY_FLATTEN void along_rows(void* totals, const FoldBlock& block) {
+    const V positions = V(hn::Iota(typename V::Tag(), 0)) * block.position_step + block.first_position;
+    const V advance = kLanes * block.position_step;
+    for (int64_t row = 0; row < block.rows; ++row) {
+      const V centre = kHasCentres ? static_cast<const Centre*>(block.centres)[row] : 0;
+      const T* x = static_cast<const T*>(block.data) + row * block.row_stride;
+      Total& total = static_cast<Total*>(totals)[row];
+      total = hn::GetLane(M::combine(total, fold_row(x, block.columns, centre, positions, advance)).raw);
+    }
+  }
+
+  static HWY_FLATTEN void down_columns(void* all_totals, const FoldBlock& given) {
+    const FoldBlock block = given;  // the stores below could alias the original
+    auto* totals = static_cast<Total*>(all_totals);
+    const V advance = block.position_step;
+    for (int64_t row = 0; row < block.rows; row += kRowsAtOnce) {
+      const int64_t rows = std::min(kRowsAtOnce, block.rows - row);
+      const V first_position = block.first_position + row * block.position_step;
+      const auto fold_strip = [&](int64_t column, int64_t width) HWY_ATTR {
+        const T* x = static_cast<const T*>(block.data) + row * block.row_stride + column;
+        const V centre = kHasCentres ? load_as<Total>(static_cast<const Centre*>(block.centres) + column, width) : V(0);
+        V position = first_position;
+        V result = term(load_as<Total>(x, width), centre, position);
+        for (int64_t i = 1; i < rows; ++i) {
+          position = position + advance;
+          result = M::combine(result, term(load_as<Total>(x + i * block.row_stride, width), centre, position));
+        }
+        M::combine(V::load(totals + column, width), result).store(totals + column, width);
+      };
+      int64_t column = 0;
+      for (; column + kLanes <= block.columns; column += kLanes) fold_strip(column, kLanes);
+      if (column < block.columns) fold_strip(column, block.columns - column);
+    }
+  }
+
+  static void merge(void* totals, const void* others, int64_t count) {
+    for (int64_t i = 0; i < count; ++i) {
+      Total& total = static_cast<Total*>(totals)[i];
+      total = hn::GetLane(M::combine(total, static_cast<const Total*>(others)[i]).raw);
+    }
+  }
+};
+
+template <FoldKind Kind, template <class> class Monoid, class T, class Total = Wide<T>>
+void implement_fold() {
+  register_fold(Kind, Folding<Kind, Monoid, T, Total>::describe());
+}
+
+template <class T>
+void implement_folds_of() {
+  implement_fold<FoldKind::Sum, Adding, T>();
+  implement_fold<FoldKind::Product, Multiplying, T>();
+  implement_fold<FoldKind::Max, Greatest, T, T>();
+  implement_fold<FoldKind::Min, Least, T, T>();
+  implement_fold<FoldKind::CountNonzero, Adding, T>();
+  implement_fold<FoldKind::FirstMatch, Least, T>();
+  if constexpr (std::is_floating_point_v<T>) implement_fold<FoldKind::SquaredDeviation, Adding, T>();
+}
+
+}  // namespace
+
+void implement_folds() {
+  implement_folds_of<float>();
+  implement_folds_of<double>();
+  implement_folds_of<int64_t>();
+}
+
+}  // namespace rushlight::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+RUSHLIGHT_KERNEL_FAMILY(implement_folds)
+
+#if HWY_ONCE
+namespace rushlight::cpu {
+namespace {
+
+constexpr size_t kFoldKindCount = static_cast<size_t>(FoldKind::FirstMatch) + 1;
+
+Fold& entry(FoldKind kind, DType element) {
+  static constinit std::array<std::array<Fold, kDTypeCount>, kFoldKindCount> folds;
+  return folds[static_cast<size_t>(kind)][static_cast<size_t>(element)];
+}
+
+}  // namespace
+
+void register_fold(FoldKind kind, const Fold& fold) { entry(kind, fold.element) = fold; }
+
+const Fold& fold_of(FoldKind kind, DType dtype) { return entry(kind, compute_dtype(dtype)); }
+
+}  // namespace rushlight::cpu
+#endif

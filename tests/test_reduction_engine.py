@@ -1,0 +1,105 @@
+"""Reductions over every kind of shape and strides, at sizes that reach the blocked and threaded paths."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from oracle import to_framework, to_numpy
+
+import rushlight
+
+SIZES = (1, 2, 3, 7, 8, 17, 65, 130, 1100, 9000, 70001)
+
+
+def random_view(rng, dtype):
+    """A NumPy array of small whole numbers with gaps, broadcasts and any order of dimensions, and a tensor over it."""
+    shape = []
+    for _ in range(rng.integers(1, 5)):
+        shape.append(int(rng.choice([size for size in SIZES if size * np.prod(shape) <= 300_000])))
+    steps = rng.choice([1, 1, 1, 1, 2, 0], len(shape))
+    stored = [max(1, size * step) for size, step in zip(shape, steps, strict=True)]
+    base = rng.integers(-50, 50, stored, dtype=np.int8).astype(dtype)
+    order = rng.permutation(len(shape))
+    sizes, strides = [shape[i] for i in order], [int(base.strides[i] * steps[i]) for i in order]
+    tensor = rushlight.from_numpy(base).as_strided(sizes, [stride // base.itemsize for stride in strides])
+    return np.lib.stride_tricks.as_strided(base, sizes, strides), tensor
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "float16", "int8", "int64"])
+def test_any_strides_and_dimensions_agree_with_numpy(dtype):
+    rng = np.random.default_rng(0)
+    for _ in range(60):
+        array, tensor = random_view(rng, dtype)
+        wide = array.astype(np.float64)
+        dims = tuple(int(dim) for dim in rng.permutation(array.ndim)[: rng.integers(1, array.ndim + 1)])
+        pairs = {
+            "sum": (tensor.sum(dims, dtype=rushlight.float64), wide.sum(dims)),
+            "amax": (tensor.amax(dims), wide.max(dims)),
+            "amin": (tensor.amin(dims), wide.min(dims)),
+            "count_nonzero": (tensor.count_nonzero(dims), np.count_nonzero(wide, dims)),
+            "argmax": (tensor.argmax(dims[0]), wide.argmax(dims[0])),
+            "argmin": (tensor.argmin(), wide.argmin()),
+        }
+        for name, (got, want) in pairs.items():
+            np.testing.assert_array_equal(to_numpy(got), want, f"{name} {array.shape} {tensor.stride()} {dims}")
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-7), ("float64", 1e-12)])
+@pytest.mark.parametrize(
+    ("shape", "dim"), [((3_000_000,), 0), ((1_000_000, 3), 0), ((3, 1_000_000), 1), ((200_000, 16), 0)]
+)
+def test_long_sums_do_not_drift(dtype, tolerance, shape, dim):
+    tensor = rushlight.full(shape, 0.1, dtype=getattr(rushlight, dtype))
+    tenth = float(np.array(0.1, dtype))
+    np.testing.assert_allclose(to_numpy(tensor.sum(dim)), tenth * shape[dim], rtol=tolerance)
+    np.testing.assert_allclose(to_numpy(tensor.mean(dim)), tenth, rtol=tolerance)
+
+
+@pytest.mark.parametrize("dtype", [rushlight.float16, rushlight.bfloat16])
+def test_16_bit_floats_add_up_in_a_wider_type(dtype):
+    ones = rushlight.ones(32768, 9, dtype=dtype)
+    assert to_numpy(ones.sum(0)).tolist() == [32768] * 9
+    assert ones.mean().item() == 1
+
+
+def test_a_nan_is_found_at_every_position():
+    for size in (*range(1, 70), 131):
+        array = np.where(np.eye(size), np.nan, np.inf).astype(np.float32)
+        tensor = to_framework(rushlight, array)
+        for dim in (0, 1):
+            for values, indices in (tensor.max(dim), tensor.min(dim)):
+                assert np.isnan(to_numpy(values)).all()
+                assert to_numpy(indices).tolist() == list(range(size))
+
+
+def test_integers_beyond_the_precision_of_floats_stay_exact():
+    tensor = to_framework(rushlight, [2**62, 2**62 + 1, -(2**63), 2**62 - 1])
+    assert (tensor.sum().item(), tensor.max().item(), tensor.argmax().item()) == (2**62, 2**62 + 1, 1)
+    assert tensor.argmin().item() == 2
+
+
+@pytest.mark.parametrize(
+    ("shape", "dim"), [((1_000_003,), 0), ((5001, 70), 0), ((9, 70_001), 1), ((40, 30, 500), (0, 2))]
+)
+def test_the_thread_count_changes_no_bit(shape, dim):
+    tensor = to_framework(rushlight, np.random.default_rng(1).normal(size=shape))
+    before, results = rushlight.get_num_threads(), set()
+    try:
+        for threads in (1, 2, 5):
+            rushlight.set_num_threads(threads)
+            results.add(to_numpy(tensor.sum(dim)).tobytes())
+    finally:
+        rushlight.set_num_threads(before)
+    assert len(results) == 1
+
+
+def test_the_portable_kernels_agree_with_numpy():
+    script = (
+        "import test_reduction_engine as tests\n"
+        "tests.test_a_nan_is_found_at_every_position()\n"
+        "for dtype in ('float32', 'float64', 'int64'): tests.test_any_strides_and_dimensions_agree_with_numpy(dtype)"
+    )
+    settings = {"RUSHLIGHT_MAX_ISA": "DEFAULT", "PYTHONPATH": os.pathsep.join(sys.path)}
+    subprocess.run([sys.executable, "-c", script], env=os.environ | settings, check=True)
