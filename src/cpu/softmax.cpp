@@ -1,0 +1,163 @@
+#include "ops/softmax.h"
+
+#include <algorithm>
+
+#include "core/threads.h"
+#include "cpu/dense.h"
+#include "cpu/folds.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/softmax.cpp"
+#include <hwy/foreach_target.h>
+
+#include "cpu/simd/family.h"
+#include "cpu/simd/math.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace rushlight::cpu::HWY_NAMESPACE {
+namespace {
+
+// A slab is read three times, so it aims for a size that stays in the L1 cache.
+constexpr int64_t kSlabElements = 2048;
+constexpr int64_t kMostLines = 256;
+// Columns come in strips of several cache lines even if they are long, or the prefetcher cannot follow.
+constexpr int64_t kFewestColumns = 64;
+// The work for one element, where an addition is 1.
+constexpr int64_t kCost = 8;
+
+/// One number for each line of a slab.
+template <class T>
+using PerLine = std::array<T, kMostLines>;
+
+/// Neighbouring lines of a dense array, where a line is the elements that are normalised together.
+struct Slab {
+  int64_t offset;
+  int64_t rows;
+  int64_t columns;
+  int64_t row_stride;
+  bool lines_are_rows;
+
+  int64_t lines() const { return lines_are_rows ? rows : columns; }
+
+  template <class T, class Total>
+  void fold(FoldKind kind, const T* array, PerLine<Total>& totals) const {
+    const Fold& chosen = fold_of(kind, dtype_of<T>);
+    chosen.start(totals.data(), lines());
+    (lines_are_rows ? chosen.along_rows : chosen.down_columns)(totals.data(),
+                                                               {array + offset, rows, columns, row_stride});
+  }
+
+  /// Fills `out` with `formula(elements, numbers)`, where `elements(array)` gives a vector of any array of the same
+  /// shape, and `numbers(per_line)` the numbers that go with it.
+  template <class T, class Formula>
+  HWY_INLINE void fill(T* out, const Formula& formula) const {
+    using V = Pack<T>;
+    const Slab slab = *this;  // the stores below could alias the original
+    for (int64_t row = 0; row < slab.rows; ++row) {
+      for (int64_t column = 0; column < slab.columns; column += V::kLanes) {
+        const int64_t at = slab.offset + row * slab.row_stride + column;
+        const int64_t count = slab.columns - column;
+        const auto elements = [&](const T* array) HWY_ATTR { return V::load(array + at, count); };
+        const auto numbers = [&](const PerLine<T>& values) HWY_ATTR {
+          return slab.lines_are_rows ? V(values[row]) : V::load(&values[column], count);
+        };
+        formula(elements, numbers).store(out + at, count);
+      }
+    }
+  }
+
+  /// Sets `results` to `finish(sum)` for each line.
+  template <class T, class Finish>
+  void sum(const T* array, PerLine<T>& results, const Finish& finish) const {
+    PerLine<double> sums;
+    fold(FoldKind::Sum, array, sums);
+    for (int64_t i = 0; i < lines(); ++i) results[i] = finish(static_cast<T>(sums[i]));
+  }
+};
+
+template <class T, bool TakesLog>
+HWY_FLATTEN void forward(const Slab& slab, T* out, const T* x, const T* /*unused*/) {
+  PerLine<T> largest;
+  PerLine<T> scale;
+  slab.fold(FoldKind::Max, x, largest);
+  slab.fill(out, [&](auto elements, auto numbers) HWY_ATTR { return exp(elements(x) - numbers(largest)); });
+  slab.sum(out, scale, [](T total) { return TakesLog ? std::log(total) : 1 / total; });
+  slab.fill(out, [&](auto elements, auto numbers) HWY_ATTR {
+    // One at a time: a large maximum would swallow the logarithm.
+    return TakesLog ? elements(x) - numbers(largest) - numbers(scale) : elements(out) * numbers(scale);
+  });
+}
+
+template <class T, bool TakesLog>
+HWY_FLATTEN void backward(const Slab& slab, T* out, const T* grad, const T* y) {
+  PerLine<T> total;
+  if constexpr (TakesLog) {
+    slab.sum(grad, total, std::identity());
+    slab.fill(out,
+              [&](auto elements, auto numbers) HWY_ATTR { return elements(grad) - exp(elements(y)) * numbers(total); });
+  } else {
+    slab.fill(out, [&](auto elements, auto /*numbers*/) HWY_ATTR { return elements(grad) * elements(y); });
+    slab.sum(out, total, std::identity());
+    slab.fill(out,
+              [&](auto elements, auto numbers) HWY_ATTR { return elements(y) * (elements(grad) - numbers(total)); });
+  }
+}
+
+/// `inner` is the distance between neighbours in a line.
+void for_each_slab(int64_t elements, int64_t length, int64_t inner, FunctionRef<void(const Slab&)> body) {
+  const bool lines_are_rows = inner == 1;
+  const int64_t lines = lines_are_rows ? elements / length : inner;  // that lie side by side
+  const int64_t fitting = round_up(ceil_div(kSlabElements, length), lines_are_rows ? 1 : kFewestColumns);
+  const int64_t width = std::min({lines, fitting, kMostLines});
+  const int64_t across = ceil_div(lines, width);
+  parallel_for(elements / (lines * length) * across, grain_for(kCost * width * length),
+               [&](int64_t begin, int64_t end) {
+                 for (int64_t i = begin; i < end; ++i) {
+                   const int64_t first = i % across * width;
+                   const int64_t count = std::min(width, lines - first);
+                   body(lines_are_rows ? Slab{first * length, count, length, length, true}
+                                       : Slab{i / across * length * inner + first, length, count, inner, false});
+                 }
+               });
+}
+
+template <class T>
+using SlabKernel = void (*)(const Slab&, T* out, const T* first, const T* second);
+
+/// Works in the order in which `out` lies in memory.
+template <class T>
+void run(SlabKernel<T> kernel, const Tensor& out, const Tensor& first, const Tensor& second, int64_t dim) {
+  const Order order =
+      out.storage().layout() && lies_in(out, Order::ChannelsLast) ? Order::ChannelsLast : Order::RowMajor;
+  const DenseInput a(first, dtype_of<T>, order);
+  const DenseInput b(second, dtype_of<T>, order);
+  const DenseOutput result(out, dtype_of<T>, order);
+  dim = wrap_dim(dim, out.dim());
+  int64_t inner = out.dim() > 0 ? product(out.sizes().from(dim + 1)) : 1;
+  if (order == Order::ChannelsLast && out.dim() > 2) inner = channels_last_strides(out.sizes())[dim];
+  for_each_slab(out.numel(), out.size(dim), inner,
+                [&](const Slab& slab) { kernel(slab, result.data<T>(), a.data<T>(), b.data<T>()); });
+  result.finish();
+}
+
+template <bool TakesLog>
+void implement_pair(const Op& op, const Op& backward_op) {
+  implement(op, [](const Tensor& out, const Tensor& input, int64_t dim) {
+    visit_floating(out.dtype(), [&]<class T>() { run<T>(forward<T, TakesLog>, out, input, {}, dim); });
+  });
+  implement(backward_op, [](const Tensor& out, const Tensor& grad, const Tensor& output, int64_t dim) {
+    visit_floating(out.dtype(), [&]<class T>() { run<T>(backward<T, TakesLog>, out, grad, output, dim); });
+  });
+}
+
+}  // namespace
+
+void implement_softmax() {
+  implement_pair<false>(ops::plain_softmax, ops::softmax_backward);
+  implement_pair<true>(ops::plain_log_softmax, ops::log_softmax_backward);
+}
+
+}  // namespace rushlight::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+RUSHLIGHT_KERNEL_FAMILY(implement_softmax)
