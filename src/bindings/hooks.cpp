@@ -118,8 +118,6 @@ int traverse_hooks(const Tensor& tensor, visitproc visit, void* arg) {
   return node != nullptr ? traverse_node(*node, visit, arg) : 0;
 }
 
-void clear_hooks(const Tensor& /*tensor*/) {}
-
 Tensors optional_tensors(nb::handle sequence, std::string_view what) {
   check<ErrorKind::Type>(PyTuple_Check(sequence.ptr()) || PyList_Check(sequence.ptr()), what,
                          " must be a tuple of Tensors, not ", class_name(sequence));

@@ -46,7 +46,7 @@ PyTypeObject* named_tuple_type(const Op& op) {
   PyStructSequence_Desc description{lasting(text("rushlight.return_types.", op.name())), nullptr, fields.data(), count};
   type = PyStructSequence_NewType(&description);
   if (type == nullptr) throw nb::python_error();
-  nb::handle(return_types_module).attr(std::string(op.name()).c_str()) = nb::handle(reinterpret_cast<PyObject*>(type));
+  nb::setattr(return_types_module, nb::str(op.name().data(), op.name().size()), reinterpret_cast<PyObject*>(type));
   return type;
 }
 

@@ -66,7 +66,6 @@ int traverse(PyObject* self, visitproc visit, void* arg) {
 int clear(PyObject* self) {
   if (!is_sole_owner(self)) return 0;
   Py_CLEAR(object_of(self)->dict);
-  clear_hooks(object_of(self)->tensor);
   return 0;
 }
 

@@ -48,6 +48,5 @@ void add_number_slots(std::vector<PyType_Slot>& slots);
 void add_subscript_slots(std::vector<PyType_Slot>& slots);
 PyObject* construct_tensor(PyTypeObject* type, PyObject* args, PyObject* keywords);
 int traverse_hooks(const Tensor& tensor, visitproc visit, void* arg);
-void clear_hooks(const Tensor& tensor);
 
 }  // namespace rushlight::python

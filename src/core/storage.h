@@ -70,6 +70,10 @@ class Storage : public RefCounted {
   }
   bool is_exposed() const { return is_exposed_; }
 
+  /// For borrowed memory that may be mapped read-only.
+  void forbid_writes() { is_read_only_ = true; }
+  bool is_read_only() const { return is_read_only_; }
+
   /// Counts in-place writes, so that autograd can tell that a saved tensor has changed.
   std::atomic<uint32_t> version{0};
 
@@ -96,6 +100,7 @@ class Storage : public RefCounted {
   void* owner_ = nullptr;
   void (*release_)(void*) = nullptr;
   bool is_exposed_ = false;
+  bool is_read_only_ = false;
 };
 
 }  // namespace rushlight

@@ -72,11 +72,11 @@ Tensors launch(const Op& op, Args args, TensorList results, const Survey& found)
   return kernel({op, results}, args);
 }
 
-void bump_written_arguments(const Op& op, Args args) {
+void announce_written_arguments(const Op& op, Args args) {
   for (int64_t i = 0; i < args.size(); ++i) {
     if (!op.schema().parameters[i].is_written) continue;
     for (const Tensor& tensor : args[i].tensors()) {
-      if (tensor.defined()) tensor.bump_version();
+      if (tensor.defined()) announce_write(tensor);
     }
   }
 }
@@ -95,13 +95,11 @@ Tensors compute(const Op& op, Args args, const Survey& found) {
   if (op.has(View)) {
     if (op.has(NoGradient)) return results;
     for (const Tensor& view : results) link_view(view, args[0].tensor());
-  } else if (results.empty()) {
-    results = launch(op, args, {}, found);
-    bump_written_arguments(op, args);
-  } else {
-    launch(op, args, results, found);
-    if (!op.has(Pointwise)) bump_written_arguments(op, args);
+    return results;
   }
+  if (!op.has(Pointwise)) announce_written_arguments(op, args);
+  if (results.empty()) return launch(op, args, {}, found);
+  launch(op, args, results, found);
   return results;
 }
 
@@ -149,8 +147,7 @@ void launch_into(const Op& op, Args args, const Tensor& target, const Survey& fo
       return;
     }
   }
-  // Before the kernel, because one that raises may have written some elements already.
-  target.bump_version();
+  announce_write(target);
   launch(op, args, {&target, 1}, found);
 }
 

@@ -57,6 +57,9 @@ void make_leaf(const Tensor& tensor) {
 
 void refresh_view(const Tensor& view) {
   const TensorImpl& impl = *view.impl();
+  check(!impl.base || impl.follows_base || !impl.requires_grad || impl.epoch == impl.base->epoch,
+        "this view was returned by a custom Function, and its base has since been modified inplace, which the "
+        "Function's backward cannot account for. Clone the Function's result.");
   if (!impl.follows_base || !impl.base->requires_grad || (impl.requires_grad && impl.epoch == impl.base->epoch)) return;
   const Tensor base = followed_base(view);
   if (!base.defined()) return;
@@ -98,8 +101,8 @@ void link_view(const Tensor& view, const Tensor& input) {
 void check_write_is_recordable(const Tensor& target) {
   const TensorImpl& impl = *target.impl();
   check(!impl.base || impl.follows_base,
-        "this view was created in no_grad mode, so an inplace change with gradients enabled cannot be recorded. Take "
-        "the view and change it in the same mode.");
+        "this view was created in no_grad mode or returned by a custom Function, so an inplace change with gradients "
+        "enabled cannot be recorded. Take the view and change it in the same mode, or clone it.");
   const Tensor base = followed_base(target);
   const Tensor& root = base.defined() ? base : target;
   check(!root.requires_grad() || !is_leaf(root), base.defined() ? "a view of a" : "a",

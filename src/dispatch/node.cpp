@@ -10,16 +10,9 @@ std::atomic<uint64_t> next_sequence{0};
 
 }  // namespace
 
-void Hooks::add(Ref<Hook> hook) {
-  std::erase_if(hooks_, [](const Ref<Hook>& old) { return old->is_removed; });
-  hooks_.push_back(std::move(hook));
-}
-
 void Hooks::run(Tensors& grads, TensorList context) const {
-  // A copy, because a hook may add or remove hooks.
-  for (const Ref<Hook>& hook : std::vector(hooks_)) {
-    if (!hook->is_removed) hook->run(grads, context);
-  }
+  // A copy, because a hook may add hooks.
+  for (const Ref<Hook>& hook : std::vector(hooks_)) hook->run(grads, context);
 }
 
 void Node::destroy(Node* node) {

@@ -22,13 +22,11 @@ class Hook : public RefCounted {
  public:
   virtual ~Hook() = default;
   virtual void run(Tensors& grads, TensorList context) = 0;
-
-  bool is_removed = false;
 };
 
 class Hooks {
  public:
-  void add(Ref<Hook> hook);
+  void add(Ref<Hook> hook) { hooks_.push_back(std::move(hook)); }
   void run(Tensors& grads, TensorList context = {}) const;
   bool empty() const { return hooks_.empty(); }
   const std::vector<Ref<Hook>>& all() const { return hooks_; }

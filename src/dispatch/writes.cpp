@@ -17,6 +17,12 @@ ByteRange range_of(const Tensor& tensor, const std::byte* storage_start) {
 
 }  // namespace
 
+void announce_write(const Tensor& target) {
+  check(!target.storage().is_read_only(),
+        "the tensor shares the memory of a read-only array, and cannot be written. Clone it first.");
+  target.bump_version();
+}
+
 void check_elements_are_distinct(const Tensor& target) {
   if (target.is_contiguous()) return;
   for (int64_t dim = 0; dim < target.dim(); ++dim) {
