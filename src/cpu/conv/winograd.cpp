@@ -1,3 +1,6 @@
+// Transformed filters are four times the size of the weight, so what matters most is that they never leave the cache.
+// Small ones are made once, and each thread runs its own tiles past them. Large ones are made a block at a time, and
+// each block meets a whole band of tiles before the next replaces it.
 #include "cpu/conv/winograd.h"
 
 #include "core/allocator.h"
@@ -11,16 +14,24 @@ namespace {
 constexpr int64_t kLineFloats = 16;
 // The work of transforming one channel of a tile, where streaming one element is 1.
 constexpr int64_t kTransformCost = 64;
+// Pairs of an input and an output channel: in a block that stays in the L2 cache, and in filters that count as small.
+constexpr int64_t kBlockPairs = 2048;
+constexpr int64_t kSmallPairs = 128 * 128;
+// The output transform magnifies the rounding of the sums over channels, so they are made of runs no longer than this.
+constexpr int64_t kMostDepth = 64;
 
 /// A batch of channels-last images under a grid of tiles, the first of which starts `margin` before the corner.
 struct TiledImages {
+  int64_t batch;
   int64_t height;
   int64_t width;
   int64_t channels;
-  int64_t tiles_down;
-  int64_t tiles_across;
+  int64_t tiles_down = ceil_div(height, kWinogradTile);
+  int64_t tiles_across = ceil_div(width, kWinogradTile);
   int64_t margin_top = 0;
   int64_t margin_left = 0;
+
+  int64_t tiles() const { return batch * tiles_down * tiles_across; }
 
   Window window(int64_t tile) const {
     const int64_t image = tile / (tiles_down * tiles_across);
@@ -28,169 +39,268 @@ struct TiledImages {
     const int64_t x = tile % tiles_across * kWinogradTile - margin_left;
     return {((image * height + y) * width + x) * channels, width * channels, channels, -y, height - y, -x, width - x};
   }
+
+  /// The images that these tiles are computed from.
+  TiledImages source(int64_t rows, int64_t columns, int64_t depth, int64_t top, int64_t left) const {
+    return {batch, rows, columns, depth, tiles_down, tiles_across, top, left};
+  }
 };
 
-TiledImages tiled(int64_t height, int64_t width, int64_t channels) {
-  return {height, width, channels, ceil_div(height, kWinogradTile), ceil_div(width, kWinogradTile)};
-}
+/// Consecutive tiles that are transformed together.
+struct Band {
+  Band(int64_t tiles, int64_t bands, int64_t index)
+      : first(tiles * index / bands), count(tiles * (index + 1) / bands - first) {}
 
-/// The images that the tiles of `target` are computed from.
-TiledImages source_of(const TiledImages& target, int64_t height, int64_t width, int64_t channels, int64_t top,
-                      int64_t left) {
-  return {height, width, channels, target.tiles_down, target.tiles_across, top, left};
-}
+  int64_t first;
+  int64_t count;
+};
 
-/// For each of the 36 points, a matrix. They lie an odd number of cache lines apart, so they use different cache sets.
+/// For each of the 36 points, a matrix. Matrices and rows lie an odd number of cache lines apart, so that they use
+/// different cache sets.
 class PointMatrices {
  public:
-  explicit PointMatrices(int64_t size)
-      : stride_(round_up(size, 2 * kLineFloats) + kLineFloats),
+  PointMatrices(int64_t rows, int64_t columns)
+      : row_stride_(odd_lines(columns)),
+        stride_(odd_lines(rows * row_stride_)),
         memory_(Allocation::of<float>(kWinogradPoints * stride_)) {}
 
-  float* at(int64_t point) const { return memory_.data<float>() + point * stride_; }
+  float* at(int64_t point, int64_t row = 0) const {
+    return memory_.data<float>() + point * stride_ + row * row_stride_;
+  }
+  Matrix<float> matrix(int64_t point) const { return {at(point), row_stride_}; }
+  Panels<float> panels(int64_t point) const { return {at(point), row_stride_}; }
+  int64_t row_stride() const { return row_stride_; }
   int64_t stride() const { return stride_; }
 
  private:
+  static int64_t odd_lines(int64_t size) { return (ceil_div(size, kLineFloats) | 1) * kLineFloats; }
+
+  int64_t row_stride_;
   int64_t stride_;
   Allocation memory_;
 };
 
+/// Room for each point's right factor, with one panel to a row.
+PointMatrices point_panels(int64_t depth, int64_t columns) {
+  const int64_t width = tile_kernels<float>().width;
+  return {ceil_div(columns, width), depth * width};
+}
+
 void transform_tiles(WinogradTransforms::ToPoints transform, const PointMatrices& to, const float* array,
-                     const TiledImages& images, int64_t first, int64_t count) {
-  parallel_for(count, grain_for(kTransformCost * images.channels), [&](int64_t begin, int64_t end) {
+                     const TiledImages& images, Band band) {
+  parallel_for(band.count, grain_for(kTransformCost * images.channels), [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i)
-      transform(to.at(0) + i * images.channels, to.stride(), array, images.window(first + i), images.channels);
+      transform(to.at(0, i), to.stride(), array, images.window(band.first + i), images.channels);
   });
 }
 
-/// The filters at each point, as the packed right factor of a product.
-class PackedFilters {
- public:
-  /// Tap `t` is the matrix `first_tap`, moved on by `t * tap_step` elements.
-  PackedFilters(Matrix<float> first_tap, int64_t tap_step, int64_t depth, int64_t columns)
-      : panel_stride_(kernels_.panel_stride(depth)), points_(ceil_div(columns, kernels_.width) * panel_stride_) {
-    // Blocks that are long in the direction in which the weight is contiguous.
-    const bool is_by_rows = first_tap.column_stride == 1;
-    const int64_t block_depth = is_by_rows ? kWinogradChannelUnit : std::min<int64_t>(depth, 128);
-    const int64_t block_columns =
-        is_by_rows ? round_up(std::min<int64_t>(columns, 128), kernels_.width) : kernels_.width;
-    const int64_t across = ceil_div(columns, block_columns);
-    const int64_t down = ceil_div(depth, block_depth);
-    parallel_for(
-        across * down, grain_for(kTransformCost * block_depth * block_columns), [&](int64_t begin, int64_t end) {
-          const int64_t tap_size = block_depth * block_columns + kLineFloats;
-          const Allocation taps = Allocation::of<float>(9 * tap_size);
-          for (int64_t block = begin; block < end; ++block) {
-            const int64_t k = (is_by_rows ? block / across : block % down) * block_depth;
-            const int64_t column = (is_by_rows ? block % across : block / down) * block_columns;
-            const int64_t rows = std::min(block_depth, depth - k);
-            const int64_t count = std::min(block_columns, columns - column);
-            const int64_t panel_size = rows * kernels_.width;
-            for (int64_t tap = 0; tap < 9; ++tap) {
-              Matrix<float> source = first_tap.from(k, column);
-              source.data += tap * tap_step;
-              kernels_.pack({taps.data<float>() + tap * tap_size, panel_size}, source, rows, count);
-            }
-            for (int64_t panel = 0; panel < ceil_div(count, kernels_.width); ++panel) {
-              float* to = points_.at(0) + (column / kernels_.width + panel) * panel_stride_ + k * kernels_.width;
-              winograd_transforms().filter(to, points_.stride(), taps.data<float>(),
-                                           {panel * panel_size, 3 * tap_size, tap_size, 0, 3, 0, 3}, panel_size);
-            }
+/// Filters 4x4 tiles of one batch of images out of 6x6 tiles of another: the output, or the input's gradient.
+struct Filtering {
+  const float* input;
+  TiledImages from;
+  Matrix<float> first_tap;  ///< a row for each channel of `from`, and a column for each of `to`
+  int64_t tap_step;
+  const float* bias;
+  float* output;
+  TiledImages to;
+
+  const TileKernels<float>& kernels = tile_kernels<float>();
+  const WinogradTransforms& transforms = winograd_transforms();
+  int64_t block_depth = std::min(kMostDepth, kBlockPairs / kernels.width);
+  int64_t block_columns = kBlockPairs / block_depth;
+
+  void run() const {
+    // Enough tiles at a time that reading small filters again is cheap, and few enough to stay in cache between steps.
+    constexpr int64_t kBandTiles = 8 * kTileRows;
+    const int64_t threads = available_threads();
+    if (from.channels * to.channels <= kSmallPairs && to.tiles() >= threads * kBandTiles) {
+      with_small_filters(round_up(ceil_div(to.tiles(), kBandTiles), threads));
+    } else {
+      with_large_filters();
+    }
+  }
+
+  void with_small_filters(int64_t bands) const {
+    const PointMatrices filters = point_panels(from.channels, to.channels);
+    parallel_for(ceil_div(to.channels, block_columns), 1, [&](int64_t begin, int64_t end) {
+      const Allocation taps = room_for_taps();
+      for (int64_t column = begin * block_columns; column < end * block_columns; column += block_columns) {
+        for (int64_t k = 0; k < from.channels; k += block_depth) {
+          transform_filters(filters.at(0, column / kernels.width) + k * kernels.width, filters, taps, k, column);
+        }
+      }
+    });
+    parallel_for(bands, 1, [&](int64_t begin, int64_t end) {
+      const PointMatrices inputs(ceil_div(to.tiles(), bands), from.channels);
+      const PointMatrices outputs(ceil_div(to.tiles(), bands), to.channels);
+      for (int64_t index = begin; index < end; ++index) {
+        const Band band(to.tiles(), bands, index);
+        transform_tiles(transforms.input, inputs, input, from, band);
+        for (int64_t point = 0; point < kWinogradPoints; ++point) {
+          for (int64_t k = 0; k < from.channels; k += block_depth) {
+            multiply_at(point, inputs, k, {filters.at(point) + k * kernels.width, filters.row_stride()}, outputs, band,
+                        to.channels);
           }
-        });
-  }
-
-  /// `product.b` is taken to be the filters at `point`.
-  void multiply(int64_t point, Product<float> product) const {
-    // The output transform magnifies the rounding of these sums, so they are made of short runs.
-    constexpr int64_t kMostDepth = 128;
-    const Matrix<float> a = product.a;
-    const int64_t depth = product.k;
-    for (int64_t k = 0; k < depth; k += kMostDepth) {
-      product.a = a.from(0, k);
-      product.k = std::min(kMostDepth, depth - k);
-      product.accumulates = k > 0;
-      kernels_.multiply(product, {points_.at(point) + k * kernels_.width, panel_stride_});
-    }
-  }
-
- private:
-  const TileKernels<float>& kernels_ = tile_kernels<float>();
-  int64_t panel_stride_;
-  PointMatrices points_;
-};
-
-void filter_images(const float* input, const TiledImages& from, const PackedFilters& filters, const float* bias,
-                   float* output, const TiledImages& to, int64_t batch) {
-  // Enough tiles at a time that reading the filters again is cheap, and few enough to stay in cache between steps.
-  constexpr int64_t kBandTiles = 8 * kTileRows;
-  const int64_t tiles = batch * to.tiles_down * to.tiles_across;
-  // Each thread takes bands of its own if there are enough. If not, all work on each step of one band.
-  const int64_t threads = available_threads();
-  const int64_t bands = tiles >= threads * kBandTiles / 2 ? round_up(ceil_div(tiles, kBandTiles), threads) : 1;
-  parallel_for(bands, 1, [&](int64_t first_band, int64_t last_band) {
-    const PointMatrices inputs(ceil_div(tiles, bands) * from.channels);
-    const PointMatrices outputs(ceil_div(tiles, bands) * to.channels);
-    for (int64_t band = first_band; band < last_band; ++band) {
-      const int64_t first = tiles * band / bands;
-      const int64_t count = tiles * (band + 1) / bands - first;
-      transform_tiles(winograd_transforms().input, inputs, input, from, first, count);
-      parallel_for(kWinogradPoints, 1, [&](int64_t begin, int64_t end) {
-        for (int64_t point = begin; point < end; ++point) {
-          filters.multiply(point, {count,
-                                   to.channels,
-                                   from.channels,
-                                   {inputs.at(point), from.channels},
-                                   {},
-                                   outputs.at(point),
-                                   to.channels});
         }
-      });
-      parallel_for(count, grain_for(kTransformCost * to.channels), [&](int64_t begin, int64_t end) {
-        for (int64_t i = begin; i < end; ++i) {
-          winograd_transforms().output(output, to.window(first + i), outputs.at(0) + i * to.channels, outputs.stride(),
-                                       to.channels, bias);
-        }
-      });
-    }
-  });
-}
-
-void weight_gradient(const float* grad, const TiledImages& outputs, const float* input, const TiledImages& inputs,
-                     float* result, int64_t batch) {
-  constexpr int64_t kBandTiles = 128;
-  const int64_t tiles = batch * outputs.tiles_down * outputs.tiles_across;
-  const int64_t bands = ceil_div(tiles, kBandTiles);
-  const PointMatrices grads(ceil_div(tiles, bands) * outputs.channels);
-  const PointMatrices values(ceil_div(tiles, bands) * inputs.channels);
-  const PointMatrices sums(outputs.channels * inputs.channels);
-  for (int64_t band = 0; band < bands; ++band) {
-    const int64_t first = tiles * band / bands;
-    const int64_t count = tiles * (band + 1) / bands - first;
-    transform_tiles(winograd_transforms().output_gradient, grads, grad, outputs, first, count);
-    transform_tiles(winograd_transforms().input, values, input, inputs, first, count);
-    parallel_for(kWinogradPoints, 1, [&](int64_t begin, int64_t end) {
-      for (int64_t point = begin; point < end; ++point) {
-        multiply<float>({outputs.channels,
-                         inputs.channels,
-                         count,
-                         {grads.at(point), 1, outputs.channels},
-                         {values.at(point), inputs.channels},
-                         sums.at(point),
-                         inputs.channels,
-                         nullptr,
-                         band > 0});
+        write_tiles(outputs, band, 0, to.channels);
       }
     });
   }
-  const int64_t channels = inputs.channels;
-  parallel_for(outputs.channels, grain_for(kTransformCost * channels), [&](int64_t begin, int64_t end) {
-    for (int64_t filter = begin; filter < end; ++filter) {
-      winograd_transforms().filter_gradient(result, {9 * filter * channels, 3 * channels, channels, 0, 3, 0, 3},
-                                            sums.at(0) + filter * channels, sums.stride(), channels, nullptr);
+
+  void with_large_filters() const {
+    // Enough tiles at a time that transforming the filters again is cheap.
+    constexpr int64_t kBandTiles = 128;
+    const int64_t bands = ceil_div(to.tiles(), kBandTiles);
+    const int64_t blocks = ceil_div(to.channels, block_columns);
+    const PointMatrices inputs(ceil_div(to.tiles(), bands), from.channels);
+    for (int64_t index = 0; index < bands; ++index) {
+      const Band band(to.tiles(), bands, index);
+      transform_tiles(transforms.input, inputs, input, from, band);
+      parallel_for(blocks, 1, [&](int64_t begin, int64_t end) {
+        const Allocation taps = room_for_taps();
+        const PointMatrices filters = point_panels(block_depth, block_columns);
+        const PointMatrices outputs(band.count, block_columns);
+        for (int64_t column = begin * block_columns; column < end * block_columns; column += block_columns) {
+          const int64_t columns = std::min(block_columns, to.channels - column);
+          for (int64_t k = 0; k < from.channels; k += block_depth) {
+            transform_filters(filters.at(0), filters, taps, k, column);
+            for (int64_t point = 0; point < kWinogradPoints; ++point)
+              multiply_at(point, inputs, k, filters.panels(point), outputs, band, columns);
+          }
+          write_tiles(outputs, band, column, columns);
+        }
+      });
     }
-  });
-}
+  }
+
+  static constexpr int64_t kTapSize = kBlockPairs + kLineFloats;
+  static Allocation room_for_taps() { return Allocation::of<float>(9 * kTapSize); }
+
+  /// Writes the block that starts at (`k`, `column`) to `target`, a place in the first of `filters`.
+  void transform_filters(float* target, const PointMatrices& filters, const Allocation& taps, int64_t k,
+                         int64_t column) const {
+    const int64_t rows = std::min(block_depth, from.channels - k);
+    const int64_t columns = std::min(block_columns, to.channels - column);
+    const int64_t panel_size = rows * kernels.width;
+    Matrix<float> source = first_tap.from(k, column);
+    for (int64_t tap = 0; tap < 9; ++tap) {
+      kernels.pack({taps.data<float>() + tap * kTapSize, panel_size},
+                   {source.data + tap * tap_step, source.row_stride, source.column_stride}, rows, columns);
+    }
+    for (int64_t panel = 0; panel < ceil_div(columns, kernels.width); ++panel) {
+      transforms.filter(target + panel * filters.row_stride(), filters.stride(), taps.data<float>(),
+                        {panel * panel_size, 3 * kTapSize, kTapSize, 0, 3, 0, 3}, panel_size);
+    }
+  }
+
+  /// Adds the share of the block of input channels that starts at `k`.
+  void multiply_at(int64_t point, const PointMatrices& inputs, int64_t k, Panels<float> filters,
+                   const PointMatrices& outputs, Band band, int64_t columns) const {
+    kernels.multiply({band.count,
+                      columns,
+                      std::min(block_depth, from.channels - k),
+                      inputs.matrix(point).from(0, k),
+                      {},
+                      outputs.at(point),
+                      outputs.row_stride(),
+                      nullptr,
+                      k > 0},
+                     filters);
+  }
+
+  void write_tiles(const PointMatrices& outputs, Band band, int64_t column, int64_t columns) const {
+    for (int64_t i = 0; i < band.count; ++i) {
+      transforms.output(output + column, to.window(band.first + i), outputs.at(0, i), outputs.stride(), columns,
+                        bias != nullptr ? bias + column : nullptr);
+    }
+  }
+};
+
+/// The sum over tiles of the product of the output's gradient and the input, taken at each point.
+struct WeightGradient {
+  const float* grad;
+  TiledImages outputs;
+  const float* input;
+  TiledImages inputs;
+  float* result;
+
+  const TileKernels<float>& kernels = tile_kernels<float>();
+  const WinogradTransforms& transforms = winograd_transforms();
+
+  void run() const {
+    constexpr int64_t kBandTiles = 128;
+    const int64_t bands = ceil_div(outputs.tiles(), kBandTiles);
+    const int64_t most_tiles = ceil_div(outputs.tiles(), bands);
+    const PointMatrices grads(most_tiles, outputs.channels);
+    const PointMatrices values(most_tiles, inputs.channels);
+    const PointMatrices panels = point_panels(most_tiles, inputs.channels);
+    // With one band, each block of sums is complete at once, and goes from the cache straight to the result.
+    const PointMatrices sums(bands > 1 ? outputs.channels : 0, inputs.channels);
+    for (int64_t index = 0; index < bands; ++index) {
+      const Band band(outputs.tiles(), bands, index);
+      transform_tiles(transforms.output_gradient, grads, grad, outputs, band);
+      transform_tiles(transforms.input, values, input, inputs, band);
+      parallel_for(kWinogradPoints, 1, [&](int64_t begin, int64_t end) {
+        for (int64_t point = begin; point < end; ++point) {
+          // Only a later step needs the panels of every point; otherwise one place serves, and stays in cache.
+          const Panels<float> right = panels.panels(bands > 1 ? begin : point);
+          kernels.pack(right, values.matrix(point), band.count, inputs.channels);
+          if (bands == 1) continue;
+          kernels.multiply({outputs.channels,
+                            inputs.channels,
+                            band.count,
+                            grads.matrix(point).transposed(),
+                            {},
+                            sums.at(point),
+                            sums.row_stride(),
+                            nullptr,
+                            index > 0},
+                           right);
+        }
+      });
+    }
+    if (bands == 1) {
+      finish_by_blocks(grads, panels);
+      return;
+    }
+    parallel_for(outputs.channels, grain_for(kTransformCost * inputs.channels), [&](int64_t begin, int64_t end) {
+      for (int64_t filter = begin; filter < end; ++filter)
+        write_filter(filter, 0, inputs.channels, sums.at(0, filter), sums.stride());
+    });
+  }
+
+  void finish_by_blocks(const PointMatrices& grads, const PointMatrices& panels) const {
+    constexpr int64_t kColumns = 64;
+    constexpr int64_t kFilters = kBlockPairs / kColumns;
+    const int64_t across = ceil_div(inputs.channels, kColumns);
+    parallel_for(ceil_div(outputs.channels, kFilters) * across, 1, [&](int64_t begin, int64_t end) {
+      const PointMatrices sums(kFilters, kColumns);
+      for (int64_t block = begin; block < end; ++block) {
+        const int64_t filter = block / across * kFilters;
+        const int64_t column = block % across * kColumns;
+        const int64_t filters = std::min(kFilters, outputs.channels - filter);
+        const int64_t columns = std::min(kColumns, inputs.channels - column);
+        for (int64_t point = 0; point < kWinogradPoints; ++point) {
+          kernels.multiply({filters,
+                            columns,
+                            outputs.tiles(),
+                            grads.matrix(point).transposed().from(filter, 0),
+                            {},
+                            sums.at(point),
+                            sums.row_stride()},
+                           {panels.at(point, column / kernels.width), panels.row_stride()});
+        }
+        for (int64_t i = 0; i < filters; ++i) write_filter(filter + i, column, columns, sums.at(0, i), sums.stride());
+      }
+    });
+  }
+
+  void write_filter(int64_t filter, int64_t column, int64_t columns, const float* sums, int64_t point_stride) const {
+    const int64_t channels = inputs.channels;
+    transforms.filter_gradient(result, {9 * filter * channels + column, 3 * channels, channels, 0, 3, 0, 3}, sums,
+                               point_stride, columns, nullptr);
+  }
+};
 
 }  // namespace
 
@@ -201,15 +311,14 @@ bool winograd_can_compute(const ConvShape& shape) {
 }
 
 bool winograd_pays(const ConvShape& shape) {
-  // In multiply-adds, fitted to benchmarks/convolutions.py.
+  // The transforms' costs in multiply-adds, fitted to benchmarks/convolutions.py.
   constexpr double kPerTileChannel = 400;
-  constexpr double kPerFilter = 1800;
+  constexpr double kPerPair = 500;
   const auto inputs = static_cast<double>(shape.in_channels);
   const auto outputs = static_cast<double>(shape.out_channels);
-  const auto tiles = static_cast<double>(shape.batch * ceil_div(shape.height.output, kWinogradTile) *
-                                         ceil_div(shape.width.output, kWinogradTile));
+  const auto tiles = static_cast<double>(TiledImages{shape.batch, shape.height.output, shape.width.output, 0}.tiles());
   const double cost =
-      inputs * outputs * (kWinogradPoints * tiles + kPerFilter) + kPerTileChannel * tiles * (inputs + outputs);
+      inputs * outputs * (kWinogradPoints * tiles + kPerPair) + kPerTileChannel * tiles * (inputs + outputs);
   return cost < 9 * inputs * outputs * static_cast<double>(shape.output_pixels());
 }
 
@@ -220,21 +329,20 @@ void convolve_by_winograd(const ConvProblem<float>& problem) {
   const int64_t channels = shape.in_channels;
   if (problem.pass == ConvPass::InputGradient) {
     // The same convolution from the output back to the input, with each filter turned half way round.
-    const TiledImages inputs = tiled(y.input, x.input, channels);
-    const PackedFilters filters({problem.second + 8 * channels, 9 * channels, 1}, -channels, shape.out_channels,
-                                channels);
-    filter_images(problem.first,
-                  source_of(inputs, y.output, x.output, shape.out_channels, 2 - y.padding, 2 - x.padding), filters,
-                  nullptr, problem.result, inputs, shape.batch);
+    const TiledImages inputs{shape.batch, y.input, x.input, channels};
+    const TiledImages outputs = inputs.source(y.output, x.output, shape.out_channels, 2 - y.padding, 2 - x.padding);
+    Filtering{problem.first,  outputs, {problem.second + 8 * channels, 9 * channels, 1}, -channels, nullptr,
+              problem.result, inputs}
+        .run();
     return;
   }
-  const TiledImages outputs = tiled(y.output, x.output, shape.out_channels);
-  const TiledImages inputs = source_of(outputs, y.input, x.input, channels, y.padding, x.padding);
+  const TiledImages outputs{shape.batch, y.output, x.output, shape.out_channels};
+  const TiledImages inputs = outputs.source(y.input, x.input, channels, y.padding, x.padding);
   if (problem.pass == ConvPass::WeightGradient) {
-    weight_gradient(problem.first, outputs, problem.second, inputs, problem.result, shape.batch);
+    WeightGradient{problem.first, outputs, problem.second, inputs, problem.result}.run();
   } else {
-    const PackedFilters filters({problem.second, 1, 9 * channels}, channels, channels, shape.out_channels);
-    filter_images(problem.first, inputs, filters, problem.bias, problem.result, outputs, shape.batch);
+    Filtering{problem.first, inputs, {problem.second, 1, 9 * channels}, channels, problem.bias, problem.result, outputs}
+        .run();
   }
 }
 
