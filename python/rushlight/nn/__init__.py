@@ -1,5 +1,8 @@
-"""Neural networks."""
+"""Neural networks: `Module`, the layers, and their functional forms."""
 
-from rushlight.nn import functional
-
-__all__ = ["functional"]
+from rushlight.nn import functional as functional
+from rushlight.nn import init as init
+from rushlight.nn import utils as utils
+from rushlight.nn.modules import *  # noqa: F403
+from rushlight.nn.parameter import Buffer as Buffer
+from rushlight.nn.parameter import Parameter as Parameter
