@@ -120,7 +120,7 @@ void Subscript::add_tensor(const Tensor& index) {
   covered_ = produced_;
 }
 
-Tensor Subscript::view() {
+Tensor Subscript::resolve() {
   const int64_t left_over = input_.dim() - consumed_;
   check<ErrorKind::Index>(left_over >= 0, "too many indices for a tensor of shape ", input_.sizes(), ": got ",
                           consumed_, input_.dim() == 0 ? ". Use item() to get the value of a 0-dim tensor." : "");
@@ -134,10 +134,14 @@ Tensor Subscript::view() {
   return std::move(call(subscript, {input_, Ints(steps_)})[0]);
 }
 
-Tensor Subscript::read() { return indices_.empty() ? view() : index_by(view(), indices_); }
+Tensor Subscript::read() {
+  Tensor source = resolve();
+  if (indices_.empty()) return source;
+  return index_by(source, indices_);
+}
 
 void Subscript::write(const Value& value) {
-  const Tensor target = view();
+  const Tensor target = resolve();
   if (!value.is_tensor()) {
     // As in PyTorch, a number that is too large for a 16-bit float becomes infinite.
     value.scalar().check_fits(is_floating(target.dtype()) ? compute_dtype(target.dtype()) : target.dtype());
@@ -168,7 +172,7 @@ void Subscript::write_picked(const Tensor& target, const Tensor& values) const {
   check_indices(target.sizes(), indices_);
   Dims shape(mask.sizes());
   shape.resize(target.dim() - (indices_.size() - 1), 1);
-  const Tensor aligned = shape.size() == mask.dim() ? mask : ops::view(mask, shape);
+  const Tensor aligned = shape.size() == mask.dim() ? mask : view(mask, shape);
   masked_fill.in_place(target, overlaps(target, aligned) ? clone(aligned) : aligned, values);
 }
 

@@ -40,7 +40,8 @@ class Subscript {
     produced_ += produced;
     keeps_all_ = keeps_all_ && step == Step::Keep;
   }
-  Tensor view();
+  /// Gives the ellipsis its dimensions, in `indices_` too, and makes the view.
+  Tensor resolve();
   void write_picked(const Tensor& target, const Tensor& values) const;
 
   const Tensor& input_;
