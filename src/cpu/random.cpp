@@ -104,7 +104,7 @@ void fill_uniform(const Tensor& out, double from, double to, Generator* generato
   const auto rounded = [](auto value) { return element_cast<T>(element_cast<Stored>(value)); };
   const T low = rounded(from);
   const T high = rounded(to);
-  fill_from_words<T>(out, generator, kWordsFor<T>, [&](const uint32_t* words, T* __restrict values, int64_t count) {
+  fill_from_words<T>(out, generator, kWordsFor<T>, [=](const uint32_t* words, T* __restrict values, int64_t count) {
     for (int64_t i = 0; i < count; ++i) {
       const T value = rounded(low + unit_interval<T>(words + i * kWordsFor<T>) * (high - low));
       values[i] = value < high ? value : low;

@@ -13,8 +13,6 @@
 namespace rushlight::ops {
 namespace {
 
-constexpr uint32_t kElementary = Pointwise | FloatResult | InPlace;
-
 // Both gradients of a power are 0 where their formulas give 0 * inf at a base of 0, but the power itself is constant.
 Tensor base_gradient(const Tensor& grad, const Tensor& base, const Value& exponent) {
   if (exponent.is_tensor()) {
@@ -36,6 +34,11 @@ Tensor exponent_gradient(const Tensor& grad, const Value& base, const Tensor& ex
 }
 
 }  // namespace
+
+void check_floating_input(const Tensor& input) {
+  check<ErrorKind::NotImplemented>(is_floating(input.dtype()), "not implemented for ", input.dtype(),
+                                   ": expected a floating-point dtype");
+}
 
 const Op exp{{
     .signature = "exp(Tensor input)",

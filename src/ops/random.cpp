@@ -5,10 +5,11 @@
 #include <cmath>
 #include <limits>
 
-#include "dispatch/pointwise.h"
 #include "ops/arithmetic.h"
 #include "ops/creation.h"
+#include "ops/exponential.h"
 #include "ops/logic.h"
+#include "ops/rounding.h"
 #include "ops/sum.h"
 #include "ops/views.h"
 
@@ -20,13 +21,6 @@ using OptionalDevice = std::optional<Device>;
 
 constexpr uint32_t kFill = Overwrites | InPlaceOnly;
 constexpr uint32_t kLike = Factory | FunctionOnly | NoGradient;
-
-Tensor no_slope(const Tensor& grad) { return zeros_like(grad); }
-
-void check_floating(DType dtype) {
-  check<ErrorKind::NotImplemented>(is_floating(dtype), "not implemented for ", dtype,
-                                   ": expected a floating-point dtype");
-}
 
 /// The bits of an integer that the dtype holds exactly, without the sign. Bounds are int64, so at most 63.
 int exact_bits(DType dtype) {
@@ -43,8 +37,7 @@ int64_t largest_exact(DType dtype) {
 }
 
 bool holds(DType dtype, int64_t value) {
-  if (dtype == DType::Float16) return value >= -65504 && value <= 65504;
-  if (is_floating(dtype)) return true;
+  if (is_floating(dtype)) return std::abs(static_cast<double>(value)) <= largest_finite(dtype);
   return value <= largest_exact(dtype) && value >= (info(dtype).is_signed ? -largest_exact(dtype) - 1 : 0);
 }
 
@@ -125,12 +118,12 @@ const Op fill_uniform{{
     .traits = kFill,
     .check =
         [](const Tensor& input, double from, double to) {
-          check_floating(input.dtype());
+          check_floating_input(input);
           check(from <= to && std::isfinite(to - from), "expected a finite range with from <= to, but got ", from,
                 " to ", to);
           for (const double value : {from, to, to - from}) Scalar(value).check_fits(input.dtype());
         },
-    .gradient = no_slope,
+    .gradient = flat_gradient,
 }};
 
 const Op fill_normal{{
@@ -139,10 +132,10 @@ const Op fill_normal{{
     .traits = kFill,
     .check =
         [](const Tensor& input, double /*mean*/, const Value& deviation) {
-          check_floating(input.dtype());
+          check_floating_input(input);
           check_deviation(deviation);
         },
-    .gradient = no_slope,
+    .gradient = flat_gradient,
 }};
 
 const Op fill_exponential{{
@@ -151,10 +144,10 @@ const Op fill_exponential{{
     .traits = kFill,
     .check =
         [](const Tensor& input, double rate) {
-          check_floating(input.dtype());
+          check_floating_input(input);
           check(rate > 0, "lambd must be positive, but got ", rate);
         },
-    .gradient = no_slope,
+    .gradient = flat_gradient,
 }};
 
 const Op fill_bernoulli{{
@@ -164,7 +157,7 @@ const Op fill_bernoulli{{
     .check =
         [](const Tensor& input, const Value& p) {
           if (!p.is_tensor()) return check_probability(p.as<double>());
-          check_floating(p.tensor().dtype());
+          check_floating_input(p.tensor());
           check(broadcasts_to(p.tensor().sizes(), input.sizes()), "the probabilities' shape ", p.tensor().sizes(),
                 " does not broadcast to ", input.sizes());
         },
@@ -175,7 +168,7 @@ const Op fill_integers{{
     .signature = "_integers(Tensor input, int lowest, int highest, *, Generator? generator=None)",
     .doc = "Uniform random integers. Both bounds are included, and the dtype must hold them.",
     .traits = kFill | Internal,
-    .gradient = no_slope,
+    .gradient = flat_gradient,
 }};
 
 const Op random_between{{

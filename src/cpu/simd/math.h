@@ -1,8 +1,8 @@
 // Elementary functions of `Pack<float>` and `Pack<double>`.
 //
-// Each is within 4 units in the last place over its whole range, and treats zeros, subnormals, infinities and NaN as C
-// does; Highway's own hold only over part of the range. A lane's result never depends on the other lanes. float64, and
-// the functions that networks seldom use, go through the C library one lane at a time.
+// Each is within 4 units in the last place (erfc: 6) over its whole range, and treats zeros, subnormals, infinities and
+// NaN as C does; Highway's own hold only over part of the range. A lane's result never depends on the other lanes.
+// float64, and the functions that networks seldom use, go through the C library one lane at a time.
 //
 // Include this after <hwy/foreach_target.h>. Its guard toggles, so that it is compiled once for each instruction set.
 #if defined(RUSHLIGHT_CPU_SIMD_MATH_H) == defined(HWY_TARGET_TOGGLE)
@@ -141,6 +141,9 @@ RUSHLIGHT_BY_LANE(acos)
 RUSHLIGHT_BY_LANE(atan)
 RUSHLIGHT_BY_LANE(sinh)
 RUSHLIGHT_BY_LANE(cosh)
+RUSHLIGHT_BY_LANE(asinh)
+RUSHLIGHT_BY_LANE(acosh)
+RUSHLIGHT_BY_LANE(atanh)
 #undef RUSHLIGHT_BY_LANE
 
 template <class T>
@@ -222,6 +225,23 @@ HWY_INLINE Pack<float> erf(Pack<float> x) {
                                                  0.00518832775, -0.000801019254, 7.85385782e-05),
                                       x);
   return select(is_central, central, copysign(1 - erfc(select(abs(x) > 4, 4, abs(x))), x));
+}
+
+template <class T>
+HWY_INLINE Pack<T> erfinv(Pack<T> y) {
+  // Winitzki's closed form is right to 0.2%, and each of Halley's steps triples the digits.
+  constexpr double kShape = 0.147;
+  constexpr int kSteps = std::is_same_v<T, float> ? 2 : 3;
+  const Pack<T> size = abs(y);
+  const Pack<T> depth = -log1p(-size * size);
+  const Pack<T> middle = 2 / (std::numbers::pi * kShape) - depth * 0.5;
+  Pack<T> x = sqrt(depth / (kShape * (sqrt(middle * middle + depth * (1 / kShape)) + middle)));
+  for (int step = 0; step < kSteps; ++step) {
+    const Pack<T> residual = select(size < 0.84, erf(x) - size, (1 - size) - erfc(x));
+    const Pack<T> newton = residual * exp(x * x) * (0.5 / std::numbers::inv_sqrtpi);
+    x = x - newton / (1 + x * newton);
+  }
+  return copysign(select(size == 1, std::numeric_limits<T>::infinity(), x), y);
 }
 
 HWY_INLINE Pack<float> sin(Pack<float> x) {

@@ -164,13 +164,23 @@ HWY_INLINE Pack<T> trunc(Pack<T> x) {
     return hn::Trunc(x.raw);
 }
 
+// This and `round` restore the sign, which Highway's emulation for SSE2 drops from a zero.
+template <class T>
+HWY_INLINE Pack<T> floor(Pack<T> x) {
+  if constexpr (Pack<T>::kIsInteger) {
+    return x;
+  } else {
+    return hn::CopySign(hn::Floor(x.raw), x.raw);
+  }
+}
+
 /// To the nearest integer, and the even one of two.
 template <class T>
 HWY_INLINE Pack<T> round(Pack<T> x) {
   if constexpr (Pack<T>::kIsInteger)
     return x;
   else
-    return hn::Round(x.raw);
+    return hn::CopySign(hn::Round(x.raw), x.raw);
 }
 
 template <class T>

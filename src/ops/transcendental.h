@@ -1,0 +1,9 @@
+#pragma once
+
+#include "dispatch/op.h"
+
+namespace rushlight::ops {
+
+extern const Op sin, cos, tan, asin, acos, atan, atan2, sinh, cosh, asinh, acosh, atanh, erf, erfc, erfinv;
+
+}  // namespace rushlight::ops
