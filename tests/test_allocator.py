@@ -1,0 +1,45 @@
+import numpy as np
+
+import rushlight
+
+MEGABYTE = 1 << 20
+
+
+def _stats():
+    return rushlight._C._memory_stats()
+
+
+def test_a_freed_block_serves_the_next_request():
+    first = rushlight.empty(8 * MEGABYTE, dtype=rushlight.uint8)
+    address, reserved = first.data_ptr(), _stats()["reserved"]
+    del first
+    assert rushlight.empty(8 * MEGABYTE, dtype=rushlight.uint8).data_ptr() == address
+    assert _stats()["reserved"] <= reserved
+
+
+def test_growing_shapes_do_not_pile_up_in_the_cache():
+    for megabytes in range(70, 400, 3):
+        rushlight.empty(megabytes * MEGABYTE, dtype=rushlight.uint8)
+        assert _stats()["reserved"] <= 1.25 * _stats()["peak_in_use"] + 256 * MEGABYTE
+
+
+def test_live_blocks_never_overlap_and_all_return():
+    rng = np.random.default_rng(0)
+    before, live = _stats()["in_use"], {}
+    for step in range(1500):
+        slot = int(rng.integers(40))
+        if slot in live:
+            mark, tensor = live.pop(slot)
+            assert (tensor.numpy() == mark).all()
+            del tensor
+        else:
+            live[slot] = step, rushlight.full((int(2 ** rng.uniform(4, 19)),), step, dtype=rushlight.int32)
+    live.clear()
+    assert _stats()["in_use"] <= before
+
+
+def test_unused_memory_can_be_given_back():
+    rushlight.empty(900 * MEGABYTE, dtype=rushlight.uint8)
+    reserved = _stats()["reserved"]
+    rushlight._C._release_cached_memory()
+    assert _stats()["reserved"] <= reserved - 900 * MEGABYTE

@@ -1,0 +1,73 @@
+"""A tensor that is channels-last in memory behaves exactly as its contiguous strides say."""
+
+import threading
+
+import numpy as np
+import pytest
+
+import rushlight
+
+
+def _hidden(array):
+    tensor = rushlight._C.ops._empty_channels_last(array.shape, dtype=rushlight.float64)
+    return tensor.copy_(rushlight.from_numpy(array))
+
+
+def _is_hidden(tensor):
+    return rushlight._C._has_hidden_layout(tensor)
+
+
+@pytest.fixture
+def array():
+    return np.arange(2.0 * 6 * 4 * 5).reshape(2, 6, 4, 5)
+
+
+def test_any_strided_view_reads_and_writes_the_right_elements(array):
+    rng = np.random.default_rng(0)
+    for _ in range(400):
+        sizes = rng.integers(1, 4, rng.integers(1, 4))
+        strides = rng.choice([1, 2, 5, 7, 20, 21, 40, 60, 120], len(sizes))
+        reach = int(((sizes - 1) * strides).sum())
+        if reach >= array.size:
+            continue
+        offset = int(rng.integers(array.size - reach))
+        want, tensor = array.copy(), _hidden(array)
+        part = np.lib.stride_tricks.as_strided(want.reshape(-1)[offset:], sizes, 8 * strides)
+        view = tensor.as_strided(sizes.tolist(), strides.tolist(), offset)
+        assert view.tolist() == part.tolist()
+        view.fill_(-1)
+        part[...] = -1
+        np.testing.assert_array_equal(tensor.numpy(), want)
+
+
+def test_pointwise_results_slices_and_permutes_keep_the_layout(array):
+    tensor, conversions = _hidden(array), rushlight._C._layout_conversions()
+    results = [tensor * 2, rushlight.from_numpy(array) + tensor, tensor[:, 1:4] + 1, tensor.permute(0, 2, 3, 1).float()]
+    tensor[1:, ::2, 1].add_(1)
+    assert all(map(_is_hidden, [tensor, tensor.clone(), *results]))
+    assert rushlight._C._layout_conversions() == conversions
+
+
+def test_exposing_the_memory_converts_it_for_every_alias_and_keeps_the_version(array):
+    tensor = _hidden(array)
+    alias, version = tensor[1], tensor._version
+    shared = tensor.numpy()
+    shared[1, 2, 3, 4] = -7
+    assert (alias[2, 3, 4].item(), tensor._version, _is_hidden(alias)) == (-7, version, False)
+
+
+def test_an_input_that_converts_the_output_loses_no_write(array):
+    tensor, want = _hidden(array), array.copy()
+    tensor[0, 0, 0].add_(tensor.view(-1)[137:142])
+    want[0, 0, 0] += want.reshape(-1)[137:142]
+    np.testing.assert_array_equal(tensor.numpy(), want)
+
+
+def test_a_conversion_on_another_thread_loses_no_write():
+    for _ in range(20):
+        tensor = _hidden(np.zeros((2, 32, 40, 40)))
+        writer = threading.Thread(target=lambda half=tensor[0]: [half.add_(1) for _ in range(50)])
+        writer.start()
+        assert (tensor[1].view(-1) + 1).sum().item() == 32 * 40 * 40
+        writer.join()
+        assert (tensor[0].numpy() == 50).all()

@@ -1,0 +1,62 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from oracle import engine
+
+import rushlight
+
+
+def _run(code, **environment):
+    inherited = {key: value for key, value in os.environ.items() if not key.startswith("OMP_")}
+    result = subprocess.run(
+        [sys.executable, "-c", code],
+        env={**inherited, "PYTHONPATH": os.pathsep.join(sys.path), **environment},
+        capture_output=True,
+        text=True,
+        timeout=60,
+        check=False,
+    )
+    return result.stdout.strip(), result
+
+
+def test_the_thread_count_follows_the_affinity_mask():
+    pin = "import os; os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})"
+    assert _run(f"{pin}; import rushlight; print(rushlight.get_num_threads())")[0] == "1"
+
+
+def test_omp_num_threads_overrides_the_core_count():
+    assert _run("import rushlight; print(rushlight.get_num_threads())", OMP_NUM_THREADS="3")[0] == "3"
+
+
+@pytest.mark.parametrize("count", [0, -1, 10**6])
+def test_an_impossible_thread_count_raises(count):
+    with pytest.raises(RuntimeError, match=str(count)):
+        rushlight.set_num_threads(count)
+
+
+def test_an_unknown_instruction_set_cap_is_refused():
+    _, result = _run("import rushlight", RUSHLIGHT_MAX_ISA="MMX")
+    assert result.returncode == 1
+    assert "MMX" in result.stderr
+
+
+def test_products_and_convolutions_are_right_on_the_baseline_instruction_set():
+    folder = os.path.join(os.path.dirname(__file__), "operators")
+    files = [os.path.join(folder, f"test_{name}.py") for name in ("products", "convolution", "arithmetic")]
+    check = "import rushlight; assert rushlight.backends.cpu.get_cpu_capability() in ('DEFAULT', 'NEON')"
+    code = f"{check}; import pytest; raise SystemExit(pytest.main(['-q', '-p', 'no:cacheprovider', *{files}]))"
+    output, result = _run(code, RUSHLIGHT_MAX_ISA="DEFAULT")
+    assert result.returncode == 0, output
+
+
+def test_an_error_on_a_worker_thread_reaches_the_caller():
+    divisors = np.ones(1_000_000, dtype=np.int64)
+    divisors[-1] = 0
+    ones = rushlight.ones(1_000_000, dtype=rushlight.int64)
+    with engine("automatic", threads=4):
+        with pytest.raises(RuntimeError, match="ZeroDivisionError"):
+            ones // rushlight.from_numpy(divisors)
+        assert (ones // 1).sum().item() == 1_000_000
