@@ -1,0 +1,34 @@
+// The values of the operators in ops/pointwise_losses.cpp. Like every file of formulas, it has no include guard.
+
+struct SquaredError {
+  template <class V>
+  static V apply(V x, V target) {
+    return (x - target) * (x - target);
+  }
+};
+
+struct Huber {
+  template <class V>
+  static V apply(V x, V target, V delta, V divisor) {
+    const V error = abs(x - target);
+    return select(error < delta, error / divisor * error * 0.5, delta / divisor * (error - delta * 0.5));
+  }
+};
+
+struct ProbabilityEntropy {
+  template <class V>
+  static V apply(V p, V target) {
+    const V log_yes = log(p);
+    const V log_no = log1p(-p);
+    return (target - 1) * select(log_no < -100, -100, log_no) - target * select(log_yes < -100, -100, log_yes);
+  }
+};
+
+struct LogitEntropy {
+  template <class V>
+  static V apply(V x, V target, V pos_weight) {
+    // Each side is a sum of positive terms, so a confident, right answer keeps the digits of its tiny loss.
+    const V tail = log1p(exp(-abs(x)));
+    return (1 - target) * (select(x > 0, x, 0) + tail) + pos_weight * target * (select(x < 0, -x, 0) + tail);
+  }
+};
