@@ -78,11 +78,14 @@ class Folding {
   using M = Monoid<Total>;
   using Centre = std::conditional_t<Kind == FoldKind::FirstMatch, T, Total>;
   static constexpr int64_t kLanes = V::kLanes;
-  static constexpr bool kHasCentres = Kind == FoldKind::SquaredDeviation || Kind == FoldKind::FirstMatch;
+  static constexpr bool kHasCentres =
+      Kind == FoldKind::Deviation || Kind == FoldKind::SquaredDeviation || Kind == FoldKind::FirstMatch;
 
   static HWY_INLINE V term(V x, V centre, V position) {
     if constexpr (Kind == FoldKind::CountNonzero)
       return indicator(x != 0);
+    else if constexpr (Kind == FoldKind::Deviation)
+      return x - centre;
     else if constexpr (Kind == FoldKind::SquaredDeviation)
       return (x - centre) * (x - centre);
     else if constexpr (Kind == FoldKind::FirstMatch)
@@ -195,6 +198,7 @@ void implement_folds() {
   implement_folds_of<float>();
   implement_folds_of<double>();
   implement_folds_of<int64_t>();
+  implement_fold<FoldKind::Deviation, Adding, double>();
 }
 
 }  // namespace rushlight::cpu::HWY_NAMESPACE

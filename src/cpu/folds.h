@@ -12,6 +12,7 @@ enum class FoldKind : uint8_t {
   Max,               ///< in the elements' own type; NaN wins
   Min,               ///< likewise
   CountNonzero,      ///< NaN counts
+  Deviation,         ///< the sum of element - centre; for float64 only
   SquaredDeviation,  ///< the sum of (element - centre)², with centres in double; for floats only
   FirstMatch,        ///< the lowest position of an element that equals its centre or is NaN; centres are elements
 };

@@ -1,5 +1,7 @@
 #include "ops/sum.h"
 
+#include <functional>
+
 #include "cpu/backend.h"
 #include "cpu/reduction.h"
 
@@ -38,8 +40,7 @@ void sum(const Tensor& out, const Tensor& input, Ints dim) {
 }
 
 void mean(const Tensor& out, const Tensor& input, Ints dim) {
-  reduce(out, input, DimSet::or_all(dim, input.dim()), FoldKind::Sum, element_dtype(out, input),
-         [](auto total, auto length) { return total / length; });
+  reduce(out, input, DimSet::or_all(dim, input.dim()), FoldKind::Sum, element_dtype(out, input), std::divides());
 }
 
 void count_nonzero(const Tensor& out, const Tensor& input, Ints dim) {
@@ -52,13 +53,22 @@ void any(const Tensor& out, const Tensor& input, std::optional<Ints> dim) {
 }
 
 void all(const Tensor& out, const Tensor& input, std::optional<Ints> dim) {
-  reduce(out, input, ops::tested_dims(dim, input.dim()), FoldKind::CountNonzero, input.dtype(),
-         [](auto count, auto length) { return count == length; });
+  reduce(out, input, ops::tested_dims(dim, input.dim()), FoldKind::CountNonzero, input.dtype(), std::equal_to());
+}
+
+void prod(const Tensor& out, const Tensor& input, Ints dim) {
+  const DimSet dims = DimSet::or_all(dim, input.dim());
+  if (out.dtype() == DType::Bool) {
+    reduce(out, input, dims, FoldKind::CountNonzero, input.dtype(), std::equal_to());
+  } else {
+    reduce(out, input, dims, FoldKind::Product, element_dtype(out, input), kUnchanged);
+  }
 }
 
 const KernelFamily family([] {
   implement(ops::sum, sum);
   implement(ops::mean, mean);
+  implement(ops::prod, prod);
   implement(ops::count_nonzero, count_nonzero);
   implement(ops::any, any);
   implement(ops::all, all);

@@ -3,6 +3,7 @@
 
 #include "ops/arithmetic.h"
 #include "ops/creation.h"
+#include "ops/gather.h"
 #include "ops/logic.h"
 #include "ops/sum.h"
 
@@ -14,10 +15,7 @@ void check_has_extreme(const Tensor& input, Ints dims) {
   check_is_ordered(input.dtype());
   check<WithoutDims>(!dims.empty() || input.numel() > 0, "the shape ", input.sizes(),
                      " has no elements to choose from. Pass a dim of non-zero size.");
-  for (const int64_t dim : dims) {
-    check<ErrorKind::Index>(input.size(dim) > 0, "dimension ", dim, " of the shape ", input.sizes(),
-                            " has no elements to choose from");
-  }
+  for (const int64_t dim : dims) check_has_choices(input, dim);
 }
 
 Tensor empty_extreme(const Tensor& input, Ints dim, bool keepdim) {
@@ -50,21 +48,24 @@ Tensor share_among_all_ties(const Backward& b, const Tensor& input) {
   return where(is_extreme, b.grad() / sum(is_extreme), 0);
 }
 
-Tensor give_to_chosen(const Backward& b, const Tensor& input, int64_t dim) {
-  return gradient_of_chosen(b.grad(), input, dim, b.result(1));
-}
-
 }  // namespace
 
 void check_is_ordered(DType dtype) {
   check<ErrorKind::NotImplemented>(dtype != DType::UInt64, "not implemented for ", dtype);
 }
 
-Tensor gradient_of_chosen(const Tensor& grad, const Tensor& input, int64_t dim, const Tensor& indices) {
-  if (input.dim() == 0) return grad;
+void check_has_choices(const Tensor& input, int64_t dim) {
+  check<ErrorKind::Index>(input.size(dim) > 0, "dimension ", dim, " of the shape ", input.sizes(),
+                          " has no elements to choose from");
+}
+
+Tensor give_to_chosen(const Backward& b, const Tensor& input, int64_t dim) {
+  if (input.dim() == 0) return b.grad();
   const DimSet dims({dim}, input.dim());
-  return find_op("scatter")(zeros(input.sizes(), grad.dtype(), grad.device()), dim,
-                            restore_dims(indices, input.sizes(), dims), restore_dims(grad, input.sizes(), dims));
+  Tensor whole = zeros(input.sizes(), b.grad().dtype(), b.grad().device());
+  scatter.in_place(whole, dim, restore_dims(b.result(1), input.sizes(), dims),
+                   restore_dims(b.grad(), input.sizes(), dims));
+  return whole;
 }
 
 const Op amax{{

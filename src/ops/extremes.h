@@ -14,7 +14,10 @@ inline DimSet one_or_all(std::optional<int64_t> dim, int64_t rank) {
 /// Raises for uint64, which kernels cannot compare: they compute in int64.
 void check_is_ordered(DType dtype);
 
-/// The gradient of values that were taken from `input` at `indices` along `dim`, none of them twice.
-Tensor gradient_of_chosen(const Tensor& grad, const Tensor& input, int64_t dim, const Tensor& indices);
+/// Raises if `dim` has size 0.
+void check_has_choices(const Tensor& input, int64_t dim);
+
+/// The gradient of an operator whose results are elements along `dim`, none of them twice, and their saved indices.
+Tensor give_to_chosen(const Backward& b, const Tensor& input, int64_t dim);
 
 }  // namespace rushlight::ops

@@ -1,16 +1,30 @@
-// Reductions that add or count.
+// Reductions that add, multiply or count.
 #include "ops/sum.h"
 
 #include "ops/arithmetic.h"
 #include "ops/logic.h"
+#include "ops/precision.h"
 #include "ops/reshape.h"
 #include "ops/views.h"
 
 namespace rushlight::ops {
 namespace {
 
+Tensor empty_total(const Tensor& input, Ints dim, bool keepdim, std::optional<DType> dtype) {
+  return empty_reduced(input, DimSet::or_all(dim, input.dim()), keepdim, total_dtype(input, dtype));
+}
+
 Tensor spread(const Tensor& grad, const Tensor& input, Ints dim) {
   return expand(restore_dims(grad, input.sizes(), DimSet::or_all(dim, input.dim())), input.sizes());
+}
+
+/// Multiplies the halves of `dim` until one element is left. With no division, gradients of every order are right
+/// even where elements are zero.
+Tensor product_by_halves(const Tensor& x, int64_t dim) {
+  const int64_t size = x.size(dim);
+  if (size <= 1) return size == 1 ? sum(x, dim, true) : sum(x, dim, true) + 1;
+  const Tensor even = product_by_halves(narrow(x, dim, 0, size / 2) * narrow(x, dim, size / 2, size / 2), dim);
+  return size % 2 == 0 ? even : even * narrow(x, dim, size - 1, 1);
 }
 
 Tensor empty_verdict(const Tensor& input, std::optional<Ints> dim, bool keepdim) {
@@ -49,10 +63,7 @@ DType total_dtype(const Tensor& input, std::optional<DType> dtype) {
 const Op sum{{
     .signature = "sum(Tensor input, int[]? dim=None, bool keepdim=False, *, dtype? dtype=None)",
     .doc = "The sum over the given dimensions, or over all. Integers and bools add up in int64.",
-    .shape =
-        [](const Tensor& input, Ints dim, bool keepdim, std::optional<DType> dtype) {
-          return empty_reduced(input, DimSet::or_all(dim, input.dim()), keepdim, total_dtype(input, dtype));
-        },
+    .shape = empty_total,
     .gradient = spread,
 }};
 
@@ -98,6 +109,21 @@ const Op mean{{
         [](const Tensor& grad, const Tensor& input, Ints dim) {
           const int64_t length = reduced_length(input.sizes(), DimSet::or_all(dim, input.dim()));
           return spread(length > 1 ? grad / length : grad, input, dim);
+        },
+}};
+
+const Op prod{{
+    .signature = "prod(Tensor input, int? dim=None, bool keepdim=False, *, dtype? dtype=None)",
+    .doc = "The product along a dimension, or of all elements. Integers and bools multiply in int64.",
+    .shape = empty_total,
+    .composite =
+        [](const Tensor& input, Ints dim, bool keepdim, std::optional<DType> given) {
+          const DType dtype = total_dtype(input, given);
+          const Tensor x = widened(in_dtype(input, dtype));
+          const Tensor total = dim.empty() ? product_by_halves(flatten(x), 0) : product_by_halves(x, dim[0]);
+          const Dims shape = reduced_shape(input.sizes(), DimSet::or_all(dim, input.dim()), keepdim);
+          // A copy, so that the result is no view, as it is not when the kernel runs.
+          return to_copy(reshape(total, shape), dtype, std::nullopt, MemoryFormat::Contiguous);
         },
 }};
 

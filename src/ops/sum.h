@@ -4,7 +4,7 @@
 
 namespace rushlight::ops {
 
-extern const Op sum, sum_to_size, mean, count_nonzero, any, all;
+extern const Op sum, sum_to_size, mean, prod, count_nonzero, any, all;
 
 /// The shape that is left after reducing `dims`.
 Dims reduced_shape(Ints sizes, DimSet dims, bool keepdim);

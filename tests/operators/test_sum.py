@@ -71,3 +71,29 @@ test_closeness = check_cases(
     refusal("allclose", Data(3), Data(3), rtol=-1),
     refusal("allclose", Data(3), Data(4)),
 )
+
+test_prod = check_cases(
+    *(case("prod", Data(*shape, low=-2, high=2), dim, dtypes=EXACT) for shape, dim in REDUCTIONS if type(dim) is int),
+    *(case("prod", Data(*shape), dtypes=ALL) for shape in ((), (0,), (2, 3))),
+    case("prod", Data(3, 4, 5), 1, keepdim=True),
+    case("prod", Data(3, 4), 0, dtype=Named("float64"), dtypes=ALL, tolerance=1e-6),
+    case(lambda m, x: x.prod(1, dtype=m.bool), Data(5, 3), dtypes=("int32",)),
+    case(
+        "prod",
+        Data(values=[[2.0, 0.0, 3.0, 4.0, 5.0], [0.0, 2.0, 0.0, 3.0, 1.0], [0.0, 0.0, 0.0, 1.0, 2.0]]),
+        1,
+        orders=3,
+    ),
+    case("prod", SPECIAL, 1, orders=0),
+    refusal("prod", Data(3, 4), 2),
+)
+
+test_cumsum = check_cases(
+    *(case("cumsum", Data(*shape), dim, dtypes=ALL) for shape, dim in REDUCTIONS if type(dim) is int),
+    case("cumsum", Data(3, 40, 600), 1, dtypes=("float32", "int64")),
+    case("cumsum", Data(1_000_000, low=0, high=1), 0, dtypes=("float32",), orders=0),
+    case("cumsum", Data(3, 4), 1, dtype=Named("float64"), dtypes=EXACT[::-1], tolerance=1e-6),
+    case("cumsum", SPECIAL, 1),
+    case("Tensor.cumsum_", Data(3, 4), 1, dtypes=("int32",)),
+    refusal("cumsum", Data(3), 1),
+)

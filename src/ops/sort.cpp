@@ -1,0 +1,104 @@
+// Elements by rank. NaN ranks above every number, and equal elements keep their order.
+#include "ops/sort.h"
+
+#include <limits>
+
+#include "ops/extremes.h"
+#include "ops/logic.h"
+#include "ops/reshape.h"
+#include "ops/sum.h"
+
+namespace rushlight::ops {
+namespace {
+
+Tensors empty_values_and_indices(const Tensor& input, Ints shape) {
+  check_is_ordered(input.dtype());
+  return {Tensor::empty(shape, input.dtype(), input.device()), Tensor::empty(shape, DType::Int64, input.device())};
+}
+
+Tensor give_to_ranked(const Backward& b, const Tensor& input, int64_t /*k*/, int64_t dim) {
+  return give_to_chosen(b, input, dim);
+}
+
+Tensors median_along(const Tensor& input, int64_t dim, bool keepdim) {
+  Tensors middle = kthvalue.results(input, (input.size(dim) + 1) / 2, dim, keepdim);
+  if (!is_floating(input.dtype())) return middle;
+  const Tensors largest = max_along.results(input, dim, keepdim);
+  const Tensor has_nan = isnan(largest[0]);
+  return {where(has_nan, largest[0], middle[0]), where(has_nan, largest[1], middle[1])};
+}
+
+}  // namespace
+
+const Op sort{{
+    .signature = "sort(Tensor input, int dim=-1, bool descending=False, *, bool? stable=False) -> (values, indices)",
+    .doc = "The elements in order along dim, and where they came from. The sort is always stable.",
+    .traits = FirstResultOnly,
+    .shape = [](const Tensor& input, int64_t dim) -> Tensors {
+      check_is_ordered(input.dtype());
+      wrap_dim(dim, input.dim());
+      return {Tensor::empty_like(input), Tensor::empty_like(input, DType::Int64)};
+    },
+    .saves = "indices",
+    .gradient = give_to_chosen,
+}};
+
+const Op argsort{{
+    .signature = "argsort(Tensor input, int dim=-1, bool descending=False, *, bool stable=False)",
+    .doc = "The indices that sort gives.",
+    .composite = [](const Tensor& input, int64_t dim,
+                    bool descending) { return sort.results(input.alias(), dim, descending)[1]; },
+}};
+
+const Op topk{{
+    .signature = "topk(Tensor input, int k, int dim=-1, bool largest=True, bool sorted=True) -> (values, indices)",
+    .doc = "The k largest or smallest elements along dim, and their indices. They come in order even if they need not.",
+    .traits = FirstResultOnly,
+    .shape =
+        [](const Tensor& input, int64_t k, int64_t dim) {
+          check(k >= 0 && k <= input.size(dim), "k=", k, " is out of range for dimension ", dim, " of the shape ",
+                input.sizes());
+          Dims shape(input.sizes());
+          if (input.dim() > 0) shape[wrap_dim(dim, input.dim())] = k;
+          return empty_values_and_indices(input, shape);
+        },
+    .saves = "indices",
+    .gradient = give_to_ranked,
+}};
+
+const Op kthvalue{{
+    .signature = "kthvalue(Tensor input, int k, int dim=-1, bool keepdim=False) -> (values, indices)",
+    .doc = "The kth smallest element along dim, counting from 1, and its index.",
+    .traits = FirstResultOnly,
+    .shape =
+        [](const Tensor& input, int64_t k, int64_t dim, bool keepdim) {
+          check_has_choices(input, dim);
+          check(k >= 1 && k <= input.size(dim), "k=", k, " is out of range for dimension ", dim, " of the shape ",
+                input.sizes());
+          return empty_values_and_indices(input, reduced_shape(input.sizes(), DimSet({dim}, input.dim()), keepdim));
+        },
+    .saves = "indices",
+    .gradient = give_to_ranked,
+}};
+
+const Op median{{
+    .signature = "median(Tensor input)",
+    .doc = "The middle element, or the lower of the two. NaN if there is one, or no element. Ties share the gradient.",
+    .composite =
+        [](const Tensor& input) {
+          if (input.numel() == 0 && is_floating(input.dtype())) return mean(input);
+          Tensor middle = median_along(flatten(input.alias()), 0, false)[0];
+          if (!input.requires_grad()) return middle;
+          // The same value, by way of an operator whose gradient is shared among ties.
+          return max(
+              where(bitwise_or(eq(input, middle), isnan(input)), input, -std::numeric_limits<double>::infinity()));
+        },
+}};
+
+const Op median_of_dim{{
+    .signature = "median(Tensor input, int dim, bool keepdim=False) -> (values, indices)",
+    .doc = "The medians along a dimension, and their indices.",
+    .composite = median_along,
+}};
+
+}  // namespace rushlight::ops
