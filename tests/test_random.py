@@ -36,7 +36,7 @@ print(hashlib.sha256(b"".join(x.numpy().tobytes() for x in draws)).hexdigest())
 
 @pytest.fixture(autouse=True)
 def seeded():
-    rushlight.random.manual_seed(0)
+    rushlight.manual_seed(0)
 
 
 def philox(counter, key):
@@ -100,7 +100,7 @@ def test_fills_follow_the_logical_order(name, dtype):
         hidden,
     ]
     for target in targets:
-        rushlight.random.manual_seed(1)
+        rushlight.manual_seed(1)
         FILLS[name](target)
     assert rushlight._C._has_hidden_layout(hidden)
     for target in targets[1:]:
@@ -112,9 +112,9 @@ def test_generators_are_separate_and_can_be_saved():
     assert generator.initial_seed() == torch.Generator().initial_seed()
     assert generator.manual_seed(3) is generator
     assert generator.device == rushlight.device("cpu")
-    default_state = rushlight.random.get_rng_state()
+    default_state = rushlight.get_rng_state()
     rushlight.randn(7, generator=generator)
-    np.testing.assert_array_equal(to_numpy(rushlight.random.get_rng_state()), to_numpy(default_state))
+    np.testing.assert_array_equal(to_numpy(rushlight.get_rng_state()), to_numpy(default_state))
 
     restored = rushlight.Generator().set_state(generator.get_state())
     twins = [restored, pickle.loads(pickle.dumps(generator)), copy.deepcopy(generator)]
@@ -125,13 +125,13 @@ def test_generators_are_separate_and_can_be_saved():
 
 
 def test_the_default_generator():
-    assert rushlight.random.manual_seed(np.int64(-2)) is rushlight.default_generator
-    assert rushlight.random.initial_seed() == 2**64 - 2
-    state, first, second = rushlight.random.get_rng_state(), to_numpy(rushlight.rand(9)), to_numpy(rushlight.rand(9))
+    assert rushlight.manual_seed(np.int64(-2)) is rushlight.default_generator
+    assert rushlight.initial_seed() == 2**64 - 2
+    state, first, second = rushlight.get_rng_state(), to_numpy(rushlight.rand(9)), to_numpy(rushlight.rand(9))
     assert not np.intersect1d(first, second).size
-    rushlight.random.set_rng_state(state)
+    rushlight.set_rng_state(state)
     np.testing.assert_array_equal(to_numpy(rushlight.rand(9)), first)
-    assert rushlight.random.seed() == rushlight.random.initial_seed()
+    assert rushlight.seed() == rushlight.initial_seed()
 
 
 def test_a_generator_refuses_bad_input():

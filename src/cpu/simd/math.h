@@ -202,7 +202,7 @@ HWY_INLINE Pack<T> sigmoid(Pack<T> x) {
   return select(x < 0, decay, 1) / (decay + 1);
 }
 
-// The coefficients in `erfc` and `erf` are minimax fits of the relative error, which is 4e-9 and 1e-9 before rounding.
+// The coefficients of the three error functions are minimax fits, with relative errors below 2e-8 before rounding.
 HWY_INLINE Pack<float> erfc(Pack<float> x) {
   using namespace single_precision;
   const Floats size = select(abs(x) > 10.5, 10.5, abs(x));
@@ -227,21 +227,35 @@ HWY_INLINE Pack<float> erf(Pack<float> x) {
   return select(is_central, central, copysign(1 - erfc(select(abs(x) > 4, 4, abs(x))), x));
 }
 
-template <class T>
-HWY_INLINE Pack<T> erfinv(Pack<T> y) {
-  // Winitzki's closed form is right to 0.2%, and each of Halley's steps triples the digits.
-  constexpr double kShape = 0.147;
-  constexpr int kSteps = std::is_same_v<T, float> ? 2 : 3;
-  const Pack<T> size = abs(y);
-  const Pack<T> depth = -log1p(-size * size);
-  const Pack<T> middle = 2 / (std::numbers::pi * kShape) - depth * 0.5;
-  Pack<T> x = sqrt(depth / (kShape * (sqrt(middle * middle + depth * (1 / kShape)) + middle)));
-  for (int step = 0; step < kSteps; ++step) {
-    const Pack<T> residual = select(size < 0.84, erf(x) - size, (1 - size) - erfc(x));
-    const Pack<T> newton = residual * exp(x * x) * (0.5 / std::numbers::inv_sqrtpi);
-    x = x - newton / (1 + x * newton);
-  }
-  return copysign(select(size == 1, std::numeric_limits<T>::infinity(), x), y);
+HWY_INLINE Pack<float> erfinv(Pack<float> y) {
+  // erfinv(y) / y is smooth in this, and in the tails in its square root.
+  const Pack<float> depth = -log((1 - y) * (1 + y));
+  const Pack<float> central =
+      polynomial(depth - 2, 1.37721527, 0.249768153, -0.00196818262, -0.00169245608, 0.000215979278, 7.86769942e-06,
+                 -4.88536762e-06, 2.16236927e-07, 6.8496405e-08);
+  const Pack<float> tail =
+      polynomial(sqrt(depth) - 3, 2.83297682, 1.00167477, 0.00944603607, -0.00763439946, 0.00568071147, -0.0036065632,
+                 0.00150222424, -5.04967029e-05, -0.000324354158, 0.000119023352);
+  return y * select(depth < 4, central, tail);
+}
+
+HWY_INLINE Pack<double> erfinv(Pack<double> y) {
+  const auto invert = [](double target) {
+    const double size = std::abs(target);
+    if (size == 1) return target * std::numeric_limits<double>::infinity();
+    // Winitzki's closed form is right to 0.2%, and each of Halley's steps triples the digits.
+    constexpr double kShape = 0.147;
+    const double depth = -std::log1p(-size * size);
+    const double middle = 2 / (std::numbers::pi * kShape) - depth / 2;
+    double x = std::sqrt(depth / (kShape * (std::sqrt(middle * middle + depth / kShape) + middle)));
+    for (int step = 0; step < 3; ++step) {
+      const double residual = size < 0.5 ? std::erf(x) - size : (1 - size) - std::erfc(x);
+      const double newton = residual * std::exp(x * x) / (2 * std::numbers::inv_sqrtpi);
+      x -= newton / (1 + x * newton);
+    }
+    return std::copysign(x, target);
+  };
+  return each_lane(invert, y);
 }
 
 HWY_INLINE Pack<float> sin(Pack<float> x) {
