@@ -14,6 +14,7 @@ from rushlight._tensor import *  # noqa: F403
 from rushlight._tensor_types import *  # noqa: F403
 from rushlight._type_info import *  # noqa: F403
 from rushlight.autograd.grad_mode import *  # noqa: F403
+from rushlight.functional import *  # noqa: F403
 from rushlight.random import *  # noqa: F403
 from rushlight.version import __version__ as __version__
 
@@ -28,8 +29,10 @@ newaxis = None
 # The star import brings the extension's table of operators, which is not what PyTorch has under this name.
 del globals()["ops"]
 
+# ruff: noqa: E402
 # Last, because these use the names above as they load.
 from rushlight import autograd as autograd
+from rushlight import backends as backends
 from rushlight import cuda as cuda
 from rushlight import nn as nn
 from rushlight import optim as optim

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any, TypeGuard, TypeVar
 
-from rushlight import _C, _tensor_types, autograd
+from rushlight import _C, _copying, _tensor_types, autograd
 from rushlight._C import Tensor
 
 __all__ = ["is_complex", "is_floating_point", "is_tensor", "numel"]
@@ -60,7 +60,7 @@ def _type(self: Tensor, dtype: _C.dtype | type | str | None = None, non_blocking
     """The name of the tensor's type, or the tensor converted to a dtype, a class such as FloatTensor, or its name."""
     if dtype is None:
         return _tensor_types.type_name(self)
-    if isinstance(dtype, _tensor_types.TensorType) or dtype is Tensor:
+    if isinstance(dtype, type):
         dtype = f"rushlight.{dtype.__name__}"
     if isinstance(dtype, str):
         return self.to(*_tensor_types.parse_type(dtype), non_blocking)
@@ -92,3 +92,8 @@ def _format(self: Tensor, format_spec: str) -> str:
     if self.dim() == 0 and not self.is_meta:
         return format(self.item(), format_spec)
     return object.__format__(self, format_spec)
+
+
+_method("__reduce_ex__")(_copying.reduce)
+_method("__copy__")(_copying.shallow_copy)
+_method("__deepcopy__")(_copying.deep_copy)

@@ -54,4 +54,4 @@ class iinfo(_TypeInfo):
         self.max = self.min + (1 << self.bits) - 1
 
     def __repr__(self) -> str:
-        return f"iinfo(min={self.min}, max={self.max}, dtype={self.dtype})"
+        return f"iinfo(min={self.min:g}, max={self.max:g}, dtype={self.dtype})"

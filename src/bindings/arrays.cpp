@@ -47,7 +47,7 @@ struct Array : ForeignMemory {
     const Py_buffer* buffer = owner.is_valid() ? PyMemoryView_GET_BUFFER(owner.ptr()) : nullptr;
     const std::optional<DType> found = buffer != nullptr ? dtype_of_buffer(*buffer) : std::nullopt;
     if (!found) {
-      fail<ErrorKind::Type>("cannot convert an array of dtype ", nb::str(array.attr("dtype")).c_str(),
+      fail<ErrorKind::Type>("cannot convert an array of ", nb::repr(array.attr("dtype")).c_str(),
                             " to a tensor: only bools, integers and floats of up to 64 bits are supported");
     }
     data = buffer->buf;
@@ -109,7 +109,7 @@ Tensor share_array(nb::handle array) {
   check<ErrorKind::Value>(!found.is_swapped,
                           "the array's byte order is not the machine's. Convert it with astype() first.");
   if (found.has_odd_stride) {
-    fail<ErrorKind::Value>("the array's strides ", nb::str(array.attr("strides")).c_str(),
+    fail<ErrorKind::Value>("the array's strides ", nb::repr(array.attr("strides")).c_str(),
                            " are not multiples of its element size. Make a copy of the array first.");
   }
   return found.share();

@@ -28,6 +28,7 @@ Tensor ForeignMemory::borrow() const {
   const int64_t bytes = extent(sizes, steps) * itemsize(dtype);
   Ref<Storage> storage = Storage::borrow(data, bytes, owner.inc_ref().ptr(),
                                          [](void* object) { release_anywhere(static_cast<PyObject*>(object)); });
+  if (is_read_only) storage->forbid_writes();
   return Tensor::over(std::move(storage), sizes, steps, 0, dtype);
 }
 
@@ -37,7 +38,9 @@ Tensor ForeignMemory::share() const {
   if (!is_aligned()) {
     warn("The given memory is not aligned to the size of its elements, so the tensor has a copy of it.");
   } else if (is_read_only) {
-    warn("The given memory is not writable, so do not write to the tensor that shares it. Copy it if you need to.");
+    warn(
+        "The given memory is not writable, so writing to the tensor that shares it will raise. Copy it first if need "
+        "be.");
   }
   return tensor;
 }

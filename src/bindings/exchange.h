@@ -36,9 +36,12 @@ nb::object export_memory(const Tensor& tensor) {
                           [](void* storage) noexcept { Ref<Storage>::adopt(static_cast<Storage*>(storage)); });
   SmallVector<size_t, 6> shape;
   for (const int64_t size : tensor.sizes()) shape.push_back(size);
-  return nb::ndarray<Framework>(data, shape.size(), shape.data(), owner, tensor.strides().data(),
-                                dlpack_dtype(tensor.dtype()), nb::device::cpu::value)
-      .cast();
+  const auto describe = [&]<class... Flags>() -> nb::object {
+    return nb::ndarray<Framework, Flags...>(data, shape.size(), shape.data(), owner, tensor.strides().data(),
+                                            dlpack_dtype(tensor.dtype()), nb::device::cpu::value)
+        .cast();
+  };
+  return tensor.storage().is_read_only() ? describe.template operator()<nb::ro>() : describe.template operator()<>();
 }
 
 }  // namespace rushlight::python

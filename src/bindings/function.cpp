@@ -84,16 +84,21 @@ class FunctionNode final : public Node {
     }
     nb::object result = context_.attr("_backward")(*to_python(given));
     if (!PyTuple_Check(result.ptr())) result = nb::make_tuple(result);
-    Tensors returned = optional_tensors(result, text("the result of ", name()));
+    Tensors returned;
+    for (const nb::handle grad : result) {
+      check(grad.is_none() || is_tensor(grad), "function ", class_name(context_),
+            " must return Tensors or None, but returned a ", class_name(grad));
+      returned.push_back(grad.is_none() ? Tensor() : tensor_of(grad));
+    }
     // Spare Nones are allowed, for a forward whose last arguments are optional.
     while (returned.size() > takes_tensor_.size() && !returned.back().defined()) returned.pop_back();
-    check(returned.size() == takes_tensor_.size(), "function ", name(),
+    check(returned.size() == takes_tensor_.size(), "function ", class_name(context_),
           " returned an incorrect number of gradients (expected ", takes_tensor_.size(), ", got ", returned.size(),
           ")");
     Tensors results;
     for (int64_t i = 0; i < returned.size(); ++i) {
-      check(takes_tensor_[i] || !returned[i].defined(), "function ", name(), " returned a gradient for argument ", i,
-            ", which was not a Tensor");
+      check(takes_tensor_[i] || !returned[i].defined(), "function ", class_name(context_),
+            " returned a gradient for argument ", i, ", which was not a Tensor");
       if (takes_tensor_[i]) results.push_back(std::move(returned[i]));
     }
     return results;

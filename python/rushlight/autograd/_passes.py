@@ -44,7 +44,7 @@ def backward(
 
 
 @overload
-def grad(
+def grad(  # type: ignore[overload-overlap]
     outputs: _Tensors,
     inputs: Mapping[_Key, Tensor],
     grad_outputs: _Gradients = ...,

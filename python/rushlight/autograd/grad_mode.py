@@ -91,7 +91,7 @@ class _BareMode(_Mode):
     @overload
     def __new__(cls, *args: bool, **kwargs: bool) -> Self: ...
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
-        return cls()(args[0]) if args and callable(args[0]) else super().__new__(cls)  # type: ignore[call-arg]
+        return cls()(args[0]) if args and callable(args[0]) else super().__new__(cls)
 
 
 class no_grad(_BareMode):

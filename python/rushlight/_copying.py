@@ -1,0 +1,62 @@
+"""How tensors take part in pickle, `copy.copy` and `copy.deepcopy`. Hooks and history are never copied."""
+
+from __future__ import annotations
+
+import copy
+from typing import Any, SupportsIndex
+
+from rushlight import _C
+from rushlight._C import Tensor
+
+
+def rebuild_tensor(
+    cls: type[Tensor],
+    data: bytes | None,
+    dtype: _C.dtype,
+    shape: tuple[int, ...],
+    strides: tuple[int, ...],
+    device: str,
+    requires_grad: bool,
+) -> Tensor:
+    """Pickles name this function, so its place and its parameters must stay as they are."""
+    tensor = _C.ops.empty_strided(shape, strides, dtype=dtype, device="meta" if data is None else "cpu")
+    if data is not None:
+        _C._unpack(tensor, data)
+    return Tensor._make_subclass(cls, tensor.to(device), requires_grad)
+
+
+def _set_state(tensor: Tensor, state: Any) -> None:
+    if state is None:
+        return
+    if hasattr(tensor, "__setstate__"):
+        tensor.__setstate__(state)
+        return
+    attributes, slots = state if isinstance(state, tuple) else (state, {})
+    vars(tensor).update(attributes or {})
+    for name, value in slots.items():
+        setattr(tensor, name, value)
+
+
+def reduce(self: Tensor, protocol: SupportsIndex) -> tuple[Any, ...]:
+    data, strides = _C._pack(self)
+    arguments = type(self), data, self.dtype, tuple(self.shape), strides, str(self.device), self.requires_grad
+    return rebuild_tensor, arguments, self.__getstate__()
+
+
+def shallow_copy(self: Tensor) -> Tensor:
+    result = Tensor._make_subclass(type(self), self, self.requires_grad)
+    _set_state(result, self.__getstate__())
+    return result
+
+
+def deep_copy(self: Tensor, memo: dict[Any, Any]) -> Tensor:
+    if not self.is_leaf:
+        raise RuntimeError(
+            "Only Tensors created explicitly by the user (graph leaves) support the deepcopy protocol, but this one "
+            "has a grad_fn. Copy tensor.detach() instead."
+        )
+    data = _C._deep_copy(self, memo.setdefault("rushlight.storages", {}))
+    result = memo[id(self)] = Tensor._make_subclass(type(self), data, self.requires_grad)
+    result.grad = copy.deepcopy(self.grad, memo)
+    _set_state(result, copy.deepcopy(self.__getstate__(), memo))
+    return result

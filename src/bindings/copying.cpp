@@ -1,0 +1,67 @@
+// What pickle and deepcopy need of a tensor's memory.
+#include <cstring>
+
+#include "bindings/casters.h"
+#include "bindings/size.h"
+#include "ops/copy.h"
+
+namespace rushlight::python {
+namespace {
+
+/// Keeps a hidden layout.
+Ref<Storage> copy_of_storage(Storage& source, Device device) {
+  if (device.type == DeviceType::Meta) return Storage::without_data(source.bytes());
+  if (const std::optional<Storage::Lease> lease = source.lease(false)) {
+    Ref<Storage> copy = Storage::allocate(source.bytes(), lease->layout);
+    std::memcpy(copy->lease(true)->buffer->memory.data(), lease->buffer->memory.data(), source.bytes());
+    return copy;
+  }
+  Ref<Storage> copy = Storage::allocate(source.bytes());
+  std::memcpy(copy->data(), source.data(), source.bytes());
+  return copy;
+}
+
+/// The same view of a copy of the storage. `copies` remembers each storage, so that tensors go on sharing theirs.
+Tensor deep_copy(const Tensor& tensor, const nb::dict& copies) {
+  const auto view_of = [&](Ref<Storage> storage) {
+    return Tensor::over(std::move(storage), tensor.sizes(), tensor.strides(), tensor.offset(), tensor.dtype(),
+                        tensor.device());
+  };
+  const nb::int_ key(reinterpret_cast<uintptr_t>(&tensor.storage()));
+  if (!copies.contains(key)) {
+    // With the original, so that no other storage can take its address.
+    copies[key] = nb::make_tuple(view_of(copy_of_storage(tensor.storage(), tensor.device())), tensor.alias());
+  }
+  return view_of(nb::cast<Tensor>(copies[key][0]).impl()->storage);
+}
+
+/// The tensor's own elements, without the rest of its storage, and the strides by which they lie in those bytes.
+nb::tuple pack(const Tensor& tensor) {
+  const Dims strides =
+      tensor.is_dense() ? Dims(tensor.strides()) : dense_strides_like(tensor.sizes(), tensor.strides());
+  if (tensor.device().type == DeviceType::Meta) return nb::make_tuple(nb::none(), make_int_tuple(strides));
+  int64_t size = 0;
+  check<ErrorKind::OutOfMemory>(!__builtin_mul_overflow(tensor.numel(), tensor.itemsize(), &size), "a tensor of shape ",
+                                tensor.sizes(), " is too large to pickle");
+  const nb::object bytes = owned(PyBytes_FromStringAndSize(nullptr, size));
+  Ref<Storage> storage = Storage::borrow(PyBytes_AS_STRING(bytes.ptr()), size, nullptr, nullptr);
+  ops::copy.in_place(Tensor::over(std::move(storage), tensor.sizes(), strides, 0, tensor.dtype()), tensor.alias());
+  return nb::make_tuple(bytes, make_int_tuple(strides));
+}
+
+void unpack(const Tensor& target, const nb::bytes& bytes) {
+  Storage& storage = target.storage();
+  check<ErrorKind::Value>(std::cmp_equal(bytes.size(), storage.bytes()), "a pickled ", target.dtype(),
+                          " tensor of shape ", target.sizes(), " needs ", storage.bytes(), " bytes, but has ",
+                          bytes.size());
+  std::memcpy(storage.data(), bytes.data(), bytes.size());
+}
+
+const Part part([](nb::module_& module) {
+  module.def("_deep_copy", deep_copy);
+  module.def("_pack", pack);
+  module.def("_unpack", unpack);
+});
+
+}  // namespace
+}  // namespace rushlight::python
