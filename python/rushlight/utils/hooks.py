@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import weakref
+from collections.abc import Sequence
 from typing import Any, Self
 
 __all__ = ["RemovableHandle"]
@@ -18,7 +19,7 @@ class RemovableHandle:
     """
 
     def __init__(
-        self, hooks_dict: dict[int, Any], *, extra_dict: dict[int, Any] | list[dict[int, Any]] | None = None
+        self, hooks_dict: dict[int, Any], *, extra_dict: dict[int, Any] | Sequence[dict[int, Any]] | None = None
     ) -> None:
         extras = [extra_dict] if isinstance(extra_dict, dict) else extra_dict or []
         self.id = next(_ids)
