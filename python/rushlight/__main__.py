@@ -1,0 +1,112 @@
+"""The `rushlight` command, which is also `python -m rushlight`."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import rushlight
+from rushlight._bench import machine, report, resnet, small, startup
+from rushlight._bench.sides import BenchmarkError
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or int(text) == 0:
+        raise argparse.ArgumentTypeError(f"expected a positive integer, but got {text!r}")
+    return int(text)
+
+
+def _fraction(text: str) -> float:
+    try:
+        if 0 <= float(text) < 1:
+            return float(text)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"expected a number from 0 up to 1, but got {text!r}")
+
+
+def _add_benchmark_options(parser: argparse.ArgumentParser, rounds: int) -> None:
+    add = parser.add_argument
+    add(
+        "--rounds", type=_positive, default=rounds, metavar="N", help="turns that each side gets (default: %(default)s)"
+    )
+    add("--threads", type=_positive, metavar="N", help="threads for every side (default: Rushlight's own count)")
+    add("--peer-python", default=sys.executable, metavar="PATH", help="a Python that has PyTorch (default: this one)")
+    add("--markdown", type=Path, metavar="PATH", help="write the report here as Markdown")
+    add("--json", type=Path, metavar="PATH", help="write the report here as JSON")
+    add("--compare", type=Path, metavar="PATH", help="exit with 1 on a regression from this earlier JSON report")
+    add(
+        "--tolerance",
+        type=_fraction,
+        default=0.1,
+        metavar="FRACTION",
+        help="how far a ratio may fall, or memory rise, before it is a regression (default: %(default)s)",
+    )
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="rushlight", description="Describes and measures this copy of Rushlight.")
+    commands = parser.add_subparsers(dest="command", required=True)
+    commands.add_parser("info", help="show the version, processor, threads and libraries")
+    bench = commands.add_parser("bench", help="measure against PyTorch and NumPy")
+    benchmarks = bench.add_subparsers(dest="benchmark", required=True)
+
+    training = benchmarks.add_parser("resnet50", help="a training step, against PyTorch as written and tuned")
+    training.add_argument(
+        "--batches", type=_positive, nargs="+", default=[16, 8, 4, 2, 1], metavar="N", help="default: 16 8 4 2 1"
+    )
+    training.add_argument("--tcmalloc", type=Path, metavar="PATH", help="the library for tuned PyTorch to preload")
+    _add_benchmark_options(training, rounds=5)
+    _add_benchmark_options(benchmarks.add_parser("small", help="operations on 4x4 tensors, against NumPy"), rounds=7)
+    _add_benchmark_options(benchmarks.add_parser("import", help="the time to import, against PyTorch's"), rounds=5)
+    return parser
+
+
+def _measure(options: argparse.Namespace) -> report.Report:
+    common = (options.rounds, options.threads or rushlight.get_num_threads(), options.peer_python)
+    if options.benchmark == "resnet50":
+        return resnet.measure(*common, options.batches, options.tcmalloc)
+    return small.measure(*common) if options.benchmark == "small" else startup.measure(*common)
+
+
+def _bench(options: argparse.Namespace) -> int:
+    # A wrong path should show before the minutes of measuring, not after them.
+    earlier = report.load(options.compare, options.benchmark) if options.compare else None
+    for path in filter(None, (options.markdown, options.json)):
+        path.parent.mkdir(parents=True, exist_ok=True)
+
+    measured = _measure(options)
+    text = report.to_markdown(measured)
+    changes = report.compare(earlier, measured, options.tolerance) if earlier else []
+    if earlier:
+        text += "\n" + report.comparison_to_markdown(earlier, measured, changes)
+    print(text, end="")
+    if options.markdown:
+        options.markdown.write_text(text)
+    if options.json:
+        options.json.write_text(report.to_json(measured))
+    if earlier and not changes:
+        raise BenchmarkError(f"{options.compare} has none of this run's rows, so nothing was compared.")
+    return int(any(change.regressed for change in changes))
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Runs the command. The status is 0 for success, 1 for a regression and 2 for an error."""
+    options = _parser().parse_args(arguments)
+    if options.command == "info":
+        for name, value in machine.describe().items():
+            print(f"{name + ':':<17}{value}")
+        return 0
+    try:
+        return _bench(options)
+    except (BenchmarkError, OSError) as error:
+        print(f"rushlight: error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,1 @@
+"""The benchmarks of `rushlight bench`. `import rushlight` never loads them."""

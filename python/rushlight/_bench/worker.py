@@ -1,0 +1,99 @@
+"""One side of a benchmark, in a process of its own.
+
+It is run by path, possibly by a Python that has only PyTorch, so it imports nothing of Rushlight unless asked. Each
+line of its input is a JSON list of a method's name and arguments; each line of its output is the result.
+"""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import json
+import math
+import os
+import sys
+import time
+import timeit
+from pathlib import Path
+from typing import Any
+
+CLASSES = 1000
+# Small, and with new labels for each step, so that the loss can't reach zero and fill the gradients with denormals.
+LEARNING_RATE = 0.001
+
+
+class Worker:
+    def survey(self) -> dict[str, Any]:
+        """What this Python has, found without importing any of it."""
+        missing = [name for name in ("torch", "numpy") if importlib.util.find_spec(name) is None]
+        return {"missing": missing, "prefixes": [sys.prefix, sys.base_prefix]}
+
+    def load(self, name: str) -> str:
+        """Imports the framework, and returns its version."""
+        self.framework: Any = importlib.import_module(name)
+        return str(self.framework.__version__)
+
+    def uses_tcmalloc(self) -> bool:
+        return "tcmalloc" in Path("/proc/self/maps").read_text()
+
+    def peak_bytes(self) -> int:
+        # Unlike ru_maxrss, this count starts anew at exec, and so holds nothing of the parent's.
+        return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024
+
+    def prepare_training(self, source: str, batch: int, threads: int, channels_last: bool) -> None:
+        """Builds ResNet-50 from the file `source`, with weights and data that are the same on every side."""
+        import numpy as np
+
+        framework = self.framework
+        framework.set_num_threads(threads)
+        sys.modules["rushlight"] = framework
+        namespace: dict[str, Any] = {"__name__": __name__}
+        exec(compile(Path(source).read_text(), source, "exec"), namespace)
+        self.model = namespace["resnet50"](num_classes=CLASSES)
+
+        self.random = np.random.default_rng(0)
+        with framework.no_grad():
+            for name, parameter in self.model.named_parameters():
+                if parameter.dim() > 1:
+                    values = self.random.standard_normal(tuple(parameter.shape), dtype=np.float32)
+                    parameter.copy_(framework.from_numpy(values * math.sqrt(2 / values[0].size)))
+                else:
+                    parameter.fill_(0 if name.endswith("bias") else 1)
+        self.images = framework.from_numpy(self.random.standard_normal((batch, 3, 224, 224), dtype=np.float32)).clone()
+        if channels_last:
+            self.model = self.model.to(memory_format=framework.channels_last)
+            self.images = self.images.contiguous(memory_format=framework.channels_last)
+        self.optimizer = framework.optim.SGD(self.model.parameters(), lr=LEARNING_RATE, momentum=0.9)
+
+    def train(self, steps: int) -> dict[str, list[float]]:
+        seconds, losses = [], []
+        for _ in range(steps):
+            labels = self.framework.from_numpy(self.random.integers(CLASSES, size=len(self.images)))
+            start = time.perf_counter()
+            loss = self.framework.nn.functional.cross_entropy(self.model(self.images), labels)
+            loss.backward()
+            self.optimizer.step()
+            self.optimizer.zero_grad()
+            seconds.append(time.perf_counter() - start)
+            losses.append(loss.item())
+        return {"seconds": seconds, "losses": losses}
+
+    def time_statement(self, setup: str, statement: str, calls: int) -> float:
+        """The seconds that one run of the statement takes. It knows the framework as `lib`."""
+        timer = timeit.Timer(statement, setup, globals={"lib": self.framework})
+        timer.timeit(calls // 10)
+        return timer.timeit(calls) / calls
+
+
+def main() -> None:
+    # Whatever a library prints goes to the error stream, clear of the answers.
+    answers = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
+    worker = Worker()
+    for line in sys.stdin:
+        method, *arguments = json.loads(line)
+        print(json.dumps(getattr(worker, method)(*arguments)), file=answers, flush=True)
+
+
+if __name__ == "__main__":
+    main()
