@@ -12,11 +12,9 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 
 option(RUSHLIGHT_ONEDNN "Use oneDNN for the convolutions and products that it does best" ON)
+option(RUSHLIGHT_FETCH "Fetch the dependencies that are not installed from conda-forge" ON)
 
-find_package(OpenMP REQUIRED COMPONENTS CXX)
-find_package(hwy 1.4 CONFIG REQUIRED)
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
-find_package(nanobind CONFIG REQUIRED)
+include(cmake/Dependencies.cmake)
 
 add_library(rushlight_options INTERFACE)
 target_include_directories(rushlight_options INTERFACE src)
@@ -40,7 +38,6 @@ target_compile_definitions(
 )
 target_compile_options(rushlight_cpu PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=cheap>)
 if(RUSHLIGHT_ONEDNN)
-  find_package(dnnl 3.13 CONFIG REQUIRED)
   target_link_libraries(rushlight_cpu PRIVATE DNNL::dnnl)
   target_compile_definitions(rushlight_cpu PRIVATE RUSHLIGHT_ONEDNN)
 endif()
@@ -48,3 +45,5 @@ endif()
 file(GLOB binding_sources CONFIGURE_DEPENDS src/bindings/*.cpp)
 nanobind_add_module(_C NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS ${binding_sources})
 target_link_libraries(_C PRIVATE rushlight_core rushlight_cpu)
+
+include(cmake/Install.cmake)

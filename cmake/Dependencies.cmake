@@ -1,0 +1,52 @@
+# Finds each dependency where it is installed, or else fetches the version that pyproject.toml pins.
+#
+# To build offline, run `python tools/conda.py PREFIX hwy dnnl` beforehand and pass -DCMAKE_PREFIX_PATH=PREFIX.
+
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter)
+
+# Installs packages into `prefix`. The other arguments are those of tools/conda.py.
+function(rushlight_fetch what prefix)
+  if(NOT RUSHLIGHT_FETCH)
+    message(FATAL_ERROR "Found no ${what}, and RUSHLIGHT_FETCH is off. Name its prefix in CMAKE_PREFIX_PATH.")
+  endif()
+  message(STATUS "Found no ${what}: fetching from conda-forge")
+  execute_process(COMMAND "${Python_EXECUTABLE}" "${PROJECT_SOURCE_DIR}/tools/conda.py" "${prefix}" ${ARGN}
+                  RESULT_VARIABLE status)
+  if(NOT status EQUAL 0)
+    message(FATAL_ERROR "Could not fetch ${what}. To build offline, name its prefix in CMAKE_PREFIX_PATH.")
+  endif()
+endfunction()
+
+macro(rushlight_find_library package version title)
+  find_package(${package} ${version} CONFIG QUIET)
+  if(NOT ${package}_FOUND)
+    rushlight_fetch("${title} ${version}" "${PROJECT_BINARY_DIR}/native" ${package})
+    find_package(${package} ${version} CONFIG REQUIRED PATHS "${PROJECT_BINARY_DIR}/native" NO_DEFAULT_PATH)
+  endif()
+endmacro()
+
+rushlight_find_library(hwy 1.4 Highway)
+
+if(RUSHLIGHT_ONEDNN)
+  rushlight_find_library(dnnl 3.13 oneDNN)
+  if(NOT DNNL_CPU_RUNTIME STREQUAL "OMP")
+    message(FATAL_ERROR "The oneDNN in ${dnnl_DIR} runs on ${DNNL_CPU_RUNTIME}, but it must share Rushlight's OpenMP "
+                        "threads. Name an OpenMP build in CMAKE_PREFIX_PATH, or pass -DRUSHLIGHT_ONEDNN=OFF.")
+  endif()
+endif()
+
+# Debian ships Python's headers apart from the interpreter. Those of any build of the same minor version give the
+# same ABI.
+execute_process(COMMAND "${Python_EXECUTABLE}" -c "import sysconfig; print(sysconfig.get_path('include'), end='')"
+                OUTPUT_VARIABLE python_headers COMMAND_ERROR_IS_FATAL ANY)
+if(NOT EXISTS "${python_headers}/Python.h" AND NOT EXISTS "${Python_INCLUDE_DIR}/Python.h")
+  set(python_minor "${Python_VERSION_MAJOR}.${Python_VERSION_MINOR}")
+  rushlight_fetch("headers of Python ${python_minor}" "${PROJECT_BINARY_DIR}/python" --spec "python ${python_minor}.*")
+  set(Python_INCLUDE_DIR "${PROJECT_BINARY_DIR}/python/include/python${python_minor}" CACHE PATH "" FORCE)
+endif()
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+
+execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_hint
+                OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+find_package(nanobind CONFIG REQUIRED HINTS "${nanobind_hint}")

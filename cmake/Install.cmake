@@ -1,0 +1,12 @@
+# Installs the extension as PREFIX/rushlight/_C, with its type stubs and private copies of the libraries that it needs.
+
+set(bundled "\"$<TARGET_FILE:hwy::hwy>\"")
+if(RUSHLIGHT_ONEDNN)
+  string(APPEND bundled " \"$<TARGET_FILE:DNNL::dnnl>\"")
+endif()
+
+install(
+  CODE "execute_process(
+          COMMAND \"${Python_EXECUTABLE}\" \"${PROJECT_SOURCE_DIR}/tools/bundle.py\" \"$<TARGET_FILE:_C>\"
+                  \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/rushlight\" --libraries ${bundled}
+          COMMAND_ERROR_IS_FATAL ANY)")

@@ -1,0 +1,123 @@
+"""Puts the extension into the package, with its type stubs, private copies of its libraries and their licences.
+
+A copy has a soname of its own, so the loader never takes another package's oneDNN for it, and oneDNN finds the newer
+libstdc++ that it was built for whichever one the process loaded first. The extension and oneDNN are pointed at the
+same copy of the OpenMP runtime, so they share one pool of threads.
+"""
+
+from __future__ import annotations
+
+import argparse
+import importlib.metadata
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+FOLDER = "_libs"
+# libgcc_s is left to the system, because a process must have one unwinder.
+RUNTIMES = ("libgomp.so.1", "libstdc++.so.6")
+SYSTEM_FOLDERS = ("/lib", "/lib64", "/usr/lib", "/usr/lib64")
+GPL = Path("/usr/share/common-licenses/GPL-3")
+
+
+def patchelf(*arguments: str | Path) -> str:
+    if not shutil.which("patchelf"):
+        sys.exit("error: installing needs patchelf; `pip install patchelf` gives it.")
+    return subprocess.run(["patchelf", *arguments], check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
+
+
+def private_name(soname: str) -> str:
+    return "librushlight_" + soname.removeprefix("lib")
+
+
+def choose_libraries(linked: list[Path]) -> dict[str, Path]:
+    """The files to copy, by soname: the shared libraries that aren't the system's, and the runtimes beside them."""
+    chosen = {}
+    for library in linked:
+        if library.suffix == ".a" or any(library.is_relative_to(folder) for folder in SYSTEM_FOLDERS):
+            continue
+        chosen[patchelf("--print-soname", library)] = library.resolve()
+        chosen |= {name: (library.parent / name).resolve() for name in RUNTIMES if (library.parent / name).exists()}
+    return chosen
+
+
+def copy_binary(source: Path, target: Path, repointed: set[str], search_path: str, soname: str | None = None) -> None:
+    # A running process may have the target mapped, so it is replaced and never written to.
+    draft = target.with_name(f"draft.{target.name}")
+    subprocess.run(["strip", "--strip-unneeded", "-o", draft, source], check=True)
+    for needed in repointed.intersection(patchelf("--print-needed", draft).split()):
+        patchelf("--replace-needed", needed, private_name(needed), draft)
+    if soname:
+        patchelf("--set-soname", soname, draft)
+    patchelf("--set-rpath", search_path, draft)
+    draft.replace(target)
+
+
+def copy_licences(library: Path, folder: Path) -> str:
+    """Copies the licence of the conda package that holds a library, and returns a line that credits it."""
+    prefix = library.parents[1]
+    for record in (prefix / "conda-meta").glob("*.json"):
+        package = json.loads(record.read_text())
+        if str(library.relative_to(prefix)) not in package["files"]:
+            continue
+        texts = [prefix / name for name in package["files"] if name.startswith("share/licenses/")]
+        if unpacked := package.get("extracted_package_dir"):
+            texts += Path(unpacked, "info/licenses").glob("*")
+        if package["license"].startswith("GPL-3"):
+            texts.append(GPL)
+        (folder / package["name"]).mkdir()
+        for text in filter(Path.is_file, texts):
+            shutil.copyfile(text, folder / package["name"] / text.name)
+        return f"{library.name}: conda-forge's {package['name']} {package['version']}, under {package['license']}"
+    print(f"warning: found no licence for {library}; add it before you pass this package on.", file=sys.stderr)
+    return f"{library.name}: supplied by whoever built this package"
+
+
+def copy_nanobind_licences(folder: Path) -> str:
+    """nanobind is linked statically, with the hash map that it includes, whose licence heads its header."""
+    nanobind = importlib.metadata.distribution("nanobind")
+    (folder / "nanobind").mkdir()
+    for file in nanobind.files or []:
+        if file.name == "LICENSE":
+            (folder / "nanobind/LICENSE").write_text(file.read_text())
+        elif file.name == "robin_map.h":
+            (folder / "nanobind/LICENSE.robin_map").write_text(file.read_text().partition("#ifndef")[0])
+    return f"in the extension: nanobind {nanobind.version}, under BSD-3-Clause, with robin-map, under MIT"
+
+
+def copy_libraries(libraries: dict[str, Path], folder: Path) -> None:
+    licences = folder / "licenses"
+    notice = licences / "NOTICE"
+    # The change time, unlike the modification time, moves when an installer puts an older file in place.
+    inputs = [Path(__file__), *libraries.values()]
+    present = {path.name for path in folder.glob("lib*")} == set(map(private_name, libraries))
+    if present and notice.exists() and all(path.stat().st_ctime < notice.stat().st_mtime for path in inputs):
+        return
+    shutil.rmtree(folder, ignore_errors=True)
+    licences.mkdir(parents=True)
+    credits = [copy_nanobind_licences(licences)]
+    for soname, library in sorted(libraries.items()):
+        copy_binary(library, folder / private_name(soname), set(libraries), "$ORIGIN", private_name(soname))
+        credits.append(copy_licences(library, licences))
+    heading = "Rushlight is distributed with these libraries. The shared ones were stripped and given new sonames."
+    notice.write_text("\n".join([heading, "", *credits, ""]))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("extension", type=Path)
+    parser.add_argument("package", type=Path, help="the package's folder")
+    parser.add_argument("--libraries", type=Path, nargs="*", default=[], help="what the extension was linked with")
+    arguments = parser.parse_args()
+    libraries = choose_libraries(arguments.libraries)
+    copy_libraries(libraries, arguments.package / FOLDER)
+    # The extension keeps the libstdc++ of the compiler that built it.
+    repointed = set(libraries) - {"libstdc++.so.6"}
+    installed = arguments.package / arguments.extension.name
+    copy_binary(arguments.extension, installed, repointed, f"$ORIGIN/{FOLDER}")
+
+
+if __name__ == "__main__":
+    main()
