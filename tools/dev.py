@@ -1,0 +1,114 @@
+"""The commands of ./dev. Each sets up what it needs under build/."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import NoReturn
+
+import lint
+import packages
+import workspace
+from workspace import BUILD, PYTHON, ROOT
+
+
+def prepare(*groups: str, peer: bool = False) -> None:
+    with workspace.exclusive():
+        workspace.install("build", *groups, peer=peer)
+        workspace.build()
+
+
+def become_python(*arguments: str | Path) -> NoReturn:
+    """Replaces this process, so that Ctrl-C and the exit status are the program's own."""
+    os.execve(PYTHON, (PYTHON, *arguments), workspace.tool_environment())
+
+
+def demo(arguments: list[str]) -> None:
+    """Train a small residual network on Fashion-MNIST."""
+    prepare("demo")
+    become_python(ROOT / "examples/fashion_mnist.py", *arguments)
+
+
+def test(arguments: list[str]) -> None:
+    """Run the tests. Arguments go to pytest."""
+    prepare("demo", "examples", "test", peer=True)
+    os.chdir(ROOT)
+    become_python("-m", "pytest", *arguments)
+
+
+def bench(arguments: list[str]) -> None:
+    """Measure against PyTorch, and write the report to build/bench. Arguments go to `rushlight bench`."""
+    prepare(peer=True)
+    named = arguments and not arguments[0].startswith("-")
+    name, *options = arguments if named else ["resnet50", *arguments]
+    report = BUILD / "bench" / name
+    become_python("-m", "rushlight", "bench", name, f"--json={report}.json", f"--markdown={report}.md", *options)
+
+
+def python(arguments: list[str]) -> None:
+    """Run a Python that imports this checkout's Rushlight, and has what the examples need."""
+    prepare("demo", "examples")
+    become_python(*arguments)
+
+
+def build() -> None:
+    """Compile the extension into python/rushlight."""
+    prepare()
+
+
+def check() -> None:
+    """Check formatting, layers and types, and run ruff and clang-tidy."""
+    # mypy needs the extension's stubs, which the build writes.
+    prepare("lint")
+    lint.check()
+
+
+def reformat() -> None:
+    """Format the C++ and Python sources in place."""
+    with workspace.exclusive():
+        workspace.install("lint")
+    lint.reformat()
+
+
+def test_packages() -> None:
+    """Build a wheel of the last commit from a git URL, and train with it in a bare environment."""
+    with workspace.exclusive():
+        workspace.install()
+    packages.check()
+
+
+WITH_ARGUMENTS: dict[str, Callable[[list[str]], None]] = {"demo": demo, "test": test, "bench": bench, "python": python}
+PLAIN: dict[str, Callable[[], None]] = {
+    "build": build,
+    "lint": check,
+    "format": reformat,
+    "test-packages": test_packages,
+}
+
+
+def usage() -> str:
+    lines = [f"  {name:<15}{command.__doc__}" for name, command in [*WITH_ARGUMENTS.items(), *PLAIN.items()]]
+    return "\n".join(["usage: ./dev COMMAND [ARGUMENTS]", "", *lines, "", "Each sets up what it needs under build/."])
+
+
+def main() -> None:
+    name, *arguments = sys.argv[1:] or ["--help"]
+    if name in WITH_ARGUMENTS:
+        WITH_ARGUMENTS[name](arguments)
+    elif name in ("-h", "--help", "help") or arguments in (["-h"], ["--help"]):
+        print(usage())
+    elif name not in PLAIN:
+        sys.exit(f"{usage()}\n\nerror: there is no command {name!r}.")
+    elif arguments:
+        sys.exit(f"error: ./dev {name} takes no arguments, but got {' '.join(arguments)}.")
+    else:
+        PLAIN[name]()
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except KeyboardInterrupt:
+        sys.exit(130)

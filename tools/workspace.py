@@ -1,0 +1,145 @@
+"""Sets up the build folder: an interpreter, pinned packages and the compiled extension, each when first needed.
+
+build/conda   Python from conda-forge, since the pinned PyTorch needs its version, and later that PyTorch
+build/venv    packages from PyPI on top of it, so that neither installer overwrites the other's files
+build/native  oneDNN and Highway, apart from PyTorch's copies and its OpenMP runtime
+build/cmake   CMake's folder; the extension is installed from there into python/rushlight, as a wheel has it
+"""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import importlib.util
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import conda
+import debian
+
+ROOT = Path(__file__).resolve().parents[1]
+BUILD = ROOT / "build"
+CONDA, VENV, NATIVE, CMAKE, BOOTSTRAP = (BUILD / name for name in ("conda", "venv", "native", "cmake", "bootstrap"))
+BIN = VENV / "bin"
+PYTHON = BIN / "python"
+CORES = len(os.sched_getaffinity(0))
+COMPILER = os.environ.get("CXX", "g++")
+
+
+def announce(step: str) -> None:
+    print(f"==> {step}", file=sys.stderr, flush=True)
+
+
+def environment(**extra: str) -> dict[str, str]:
+    """The variables for a child process. It sees no other Python's packages, and keeps bytecode, which conda's lack."""
+    dropped = ("PYTHONPATH", "PYTHONHOME", "PYTHONDONTWRITEBYTECODE")
+    inherited = {name: value for name, value in os.environ.items() if name not in dropped}
+    return inherited | {"PYTHONNOUSERSITE": "1", "PIP_ROOT_USER_ACTION": "ignore"} | extra
+
+
+def tool_environment() -> dict[str, str]:
+    # Paths relative to the checkout let ccache serve one clone from another's objects.
+    return environment(PATH=f"{BIN}{os.pathsep}{os.environ['PATH']}", CCACHE_BASEDIR=str(ROOT), CCACHE_NOHASHDIR="1")
+
+
+def run(*command: str | Path, env: dict[str, str] | None = None, cwd: Path = ROOT, quiet: bool = False) -> None:
+    """Runs a command, and exits if it fails. A quiet one shows its output only then."""
+    output = subprocess.PIPE if quiet else None
+    errors = subprocess.STDOUT if quiet else None
+    result = subprocess.run(command, cwd=cwd, env=env or tool_environment(), stdout=output, stderr=errors, text=True)
+    if result.returncode != 0:
+        sys.exit(
+            f"{result.stdout or ''}error: `{shlex.join(map(str, command))}` ended with status {result.returncode}."
+        )
+
+
+@contextlib.contextmanager
+def exclusive() -> Iterator[None]:
+    """Holds the build folder against other runs, and empties it if the checkout has moved: its paths are absolute."""
+    BUILD.mkdir(exist_ok=True)
+    with open(BUILD / "lock", "a+") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        lock.seek(0)
+        if lock.read() != str(ROOT):
+            for folder in (CONDA, VENV, NATIVE, CMAKE, BOOTSTRAP):
+                shutil.rmtree(folder, ignore_errors=True)
+            lock.truncate(0)
+            lock.write(str(ROOT))
+            lock.flush()
+        yield
+
+
+def find_pip() -> list[str | Path]:
+    """A command that runs pip with the system's Python, which on Debian may have neither pip nor ensurepip."""
+    if importlib.util.find_spec("pip"):
+        return [sys.executable, "-m", "pip"]
+    if importlib.util.find_spec("ensurepip"):
+        run(sys.executable, "-m", "venv", BOOTSTRAP / "venv")
+        return [BOOTSTRAP / "venv/bin/python", "-m", "pip"]
+    try:
+        debian.unpack("python3-pip-whl", BOOTSTRAP / "debian")
+    except OSError as error:
+        sys.exit(f"error: setting up needs pip, micromamba or conda, and found none ({error}).")
+    return [sys.executable, next(BOOTSTRAP.glob("debian/**/pip-*.whl")) / "pip"]
+
+
+def install_from_conda(prefix: Path, *groups: str) -> None:
+    specs = conda.pinned(*groups)
+    if set(specs) <= set(conda.recorded(prefix)):
+        return
+    announce(f"Installing {', '.join(specs)}")
+    rattler = BOOTSTRAP / "rattler"
+    if not conda.find_program() and not rattler.exists():
+        requirement = next(name for name in conda.PYPROJECT["build-system"]["requires"] if "rattler" in name)
+        run(*find_pip(), "install", "--quiet", "--target", rattler, requirement, env=dict(os.environ), quiet=True)
+    run(sys.executable, conda.__file__, prefix, *groups, env=environment(PYTHONPATH=str(rattler)))
+
+
+def install(*groups: str, peer: bool = False) -> None:
+    """Provides the interpreter, these dependency groups of pyproject.toml and, if asked, PyTorch."""
+    install_from_conda(CONDA, "python", *(["peer"] if peer else []))
+    record = VENV / "requirements.txt"
+    if not record.exists():
+        run(CONDA / "bin/python", "-m", "venv", "--clear", "--system-site-packages", VENV)
+        (next(VENV.glob("lib/python*/site-packages")) / "rushlight.pth").write_text(f"{ROOT / 'python'}\n")
+        record.touch()
+    present = record.read_text().split()
+    wanted = [requirement for group in groups for requirement in conda.PYPROJECT["dependency-groups"][group]]
+    if missing := [requirement for requirement in wanted if requirement not in present]:
+        announce(f"Installing {', '.join(missing)}")
+        run(PYTHON, "-m", "pip", "install", "--quiet", *missing)
+        by_name = {requirement.partition("==")[0]: requirement for requirement in present + missing}
+        record.write_text("\n".join(by_name.values()) + "\n")
+
+
+def configure() -> None:
+    """Provides CMake's folder, with a compile_commands.json that lists today's sources."""
+    if not shutil.which(COMPILER):
+        sys.exit(f"error: building needs a C++20 compiler, and {COMPILER} was not found. Install g++ 12 or later.")
+    install("build")
+    install_from_conda(NATIVE, "hwy", "dnnl")
+    if (CMAKE / "build.ninja").exists():
+        run(BIN / "ninja", "-C", CMAKE, "build.ninja", quiet=True)
+        return
+    announce("Configuring")
+    options = {
+        "CMAKE_BUILD_TYPE": "Release",
+        "CMAKE_CXX_COMPILER": COMPILER,
+        "CMAKE_CXX_COMPILER_LAUNCHER": shutil.which("ccache") or "",
+        "CMAKE_PREFIX_PATH": NATIVE,
+        "Python_EXECUTABLE": PYTHON,
+    }
+    definitions = [f"-D{name}={value}" for name, value in options.items()]
+    run(BIN / "cmake", "-S", ROOT, "-B", CMAKE, "-G", "Ninja", *definitions, quiet=True)
+
+
+def build() -> None:
+    configure()
+    announce("Building")
+    run(BIN / "ninja", "-C", CMAKE, "-j", str(CORES))
+    run(BIN / "cmake", "--install", CMAKE, "--prefix", ROOT / "python", quiet=True)
