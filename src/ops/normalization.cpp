@@ -1,5 +1,8 @@
-// Batch, group and layer normalisation, which differ in the elements that share a mean and a variance.
+// Normalisations, which differ in the elements that share a mean and a variance.
 #include "ops/normalization.h"
+
+#include <algorithm>
+#include <cfloat>
 
 #include "dispatch/modes.h"
 #include "ops/arithmetic.h"
@@ -32,6 +35,25 @@ void check_parameters(const Tensor& input, Ints shape, std::initializer_list<Nam
     if (!shared) shared = tensor.dtype();
     check(tensor.dtype() == shared, name, " is ", tensor.dtype(), ", but another parameter is ", *shared);
   }
+}
+
+void check_running_statistics(const Tensor& mean, const Tensor& variance) {
+  check<ErrorKind::Value>(mean.defined() == variance.defined(),
+                          "running_mean and running_var must be given together, or both be None");
+  check(!mean.defined() || !modes.grad_enabled || !(mean.requires_grad() || variance.requires_grad()),
+        "the result is not differentiable with respect to running_mean and running_var, so they must not require grad");
+}
+
+void check_normalized_shape(const Tensor& input, Ints shape) {
+  check(!shape.empty(), "normalized_shape needs at least one dimension");
+  check(shape.size() <= input.dim() && input.sizes().last(shape.size()) == shape, "the input ", input.sizes(),
+        " does not end in the normalized_shape ", shape);
+}
+
+Dims last_dims(int64_t count) {
+  Dims dims;
+  for (int64_t dim = -count; dim < 0; ++dim) dims.push_back(dim);
+  return dims;
 }
 
 Tensor arranged_like(const Tensor& input) {
@@ -67,9 +89,7 @@ Tensor widened(const Tensor& tensor) { return to_dtype(tensor, compute_dtype(ten
 /// The input's gradient and the normalised input, in operators. The statistics are computed again, since higher
 /// derivatives pass through them. `grad` already includes the weight.
 std::pair<Tensor, Tensor> differentiate_standardizing(const Tensor& grad, const Tensor& input, Ints dims, double eps) {
-  int64_t count = 1;
-  for (const int64_t dim : dims) count *= input.size(dim);
-  const auto average = [&](const Tensor& values) { return sum(values, dims, true) / count; };
+  const auto average = [&](const Tensor& values) { return mean(values, dims, true); };
   const Tensor centred = input - average(input);
   const Tensor scale = rsqrt(average(centred * centred) + eps);
   const Tensor normalized = centred * scale;
@@ -109,11 +129,7 @@ const Op batch_norm{{
                                   eps);
           check(training || (mean.defined() && variance.defined()),
                 "running_mean and running_var must be given in evaluation mode");
-          check<ErrorKind::Value>(mean.defined() == variance.defined(),
-                                  "running_mean and running_var must be given together, or both be None");
-          check(!mean.defined() || !modes.grad_enabled || !(mean.requires_grad() || variance.requires_grad()),
-                "the result is not differentiable with respect to running_mean and running_var, so they must not "
-                "require grad");
+          check_running_statistics(mean, variance);
           check_parameters(input, {input.size(1)},
                            {{"running_mean", mean}, {"running_var", variance}, {"weight", weight}, {"bias", bias}});
           if (!training) return batch_norm_inference(input, weight, bias, eps, mean, variance);
@@ -212,15 +228,47 @@ const Op group_norm_backward{{
         },
 }};
 
+const Op instance_norm{{
+    .signature =
+        "instance_norm(Tensor input, Tensor? running_mean=None, Tensor? running_var=None, Tensor? weight=None, "
+        "Tensor? bias=None, bool use_input_stats=True, float momentum=0.1, float eps=1e-05)",
+    .traits = Internal,
+    .composite =
+        [](const Tensor& input, const Tensor& mean, const Tensor& variance, const Tensor& weight, const Tensor& bias,
+           bool use_input_stats, double momentum, double eps) {
+          check<ErrorKind::Value>(
+              !use_input_stats || product(input.sizes().from(std::min<int64_t>(input.dim(), 2))) != 1,
+              "Expected more than 1 spatial element when training, but the input is ", input.sizes());
+          // Unlike the other normalisations, PyTorch's gives a contiguous result for channels-last strides.
+          if (!use_input_stats)
+            return contiguous(batch_norm(input, mean, variance, weight, bias, false, momentum, eps));
+          check_running_statistics(mean, variance);
+          check_parameters(input, {input.size(1)},
+                           {{"running_mean", mean}, {"running_var", variance}, {"weight", weight}, {"bias", bias}});
+          const Tensors results =
+              group_norm_forward.results(input, weight, bias, eps, std::max<int64_t>(input.size(1), 1));
+          if (mean.defined() && input.numel() > 0) {
+            const GradMode no_grad(false);
+            const Tensor planes = as_planes(input);
+            const Tensor means = view(select(results[1], 0, 0), Ints{planes.size(0), planes.size(1)});
+            const Tensor centred = planes - to_dtype(unsqueeze(means, 2), planes.dtype());
+            const auto move_toward = [&](const Tensor& running, const Tensor& total, int64_t count) {
+              copy.in_place(running, running * (1 - momentum) + total * (momentum / static_cast<double>(count)));
+            };
+            move_toward(mean, sum(means, 0), planes.size(0));
+            move_toward(variance, sum(centred * centred, Ints{0, 2}), planes.size(0) * (planes.size(2) - 1));
+          }
+          return contiguous(results[0]);
+        },
+}};
+
 const Op layer_norm{{
     .signature =
         "layer_norm(Tensor input, int[] normalized_shape, Tensor? weight=None, Tensor? bias=None, float eps=1e-05)",
     .traits = Internal,
     .composite =
         [](const Tensor& input, Ints shape, const Tensor& weight, const Tensor& bias, double eps) {
-          check(!shape.empty(), "normalized_shape needs at least one dimension");
-          check(shape.size() <= input.dim() && input.sizes().last(shape.size()) == shape, "the input ", input.sizes(),
-                " does not end in the normalized_shape ", shape);
+          check_normalized_shape(input, shape);
           check_parameters(input, shape, {{"weight", weight}, {"bias", bias}});
           return layer_norm_forward(input, weight, bias, eps, shape.size());
         },
@@ -255,14 +303,26 @@ const Op layer_norm_backward{{
         },
     .composite = [](const Tensor& grad, const Tensor& input, const Tensor& weight, const Tensor& /*statistics*/,
                     bool /*for_input*/, bool /*for_parameters*/, int64_t dims, double eps) -> Tensors {
-      Dims last;
-      for (int64_t dim = -dims; dim < 0; ++dim) last.push_back(dim);
       const Tensor g = widened(grad);
       const auto [grad_input, normalized] =
-          differentiate_standardizing(weight.defined() ? g * weight : g, widened(input), last, eps);
+          differentiate_standardizing(weight.defined() ? g * weight : g, widened(input), last_dims(dims), eps);
       const Ints shape = input.sizes().last(dims);
       return {grad_input, sum_to_size(g * normalized, shape), sum_to_size(g, shape)};
     },
+}};
+
+const Op rms_norm{{
+    .signature = "rms_norm(Tensor input, int[] normalized_shape, Tensor? weight=None, float? eps=None)",
+    .traits = Internal,
+    .composite =
+        [](const Tensor& input, Ints shape, const Tensor& weight, std::optional<double> eps) {
+          check_normalized_shape(input, shape);
+          check_parameters(input, shape, {{"weight", weight}});
+          const Tensor x = widened(input);
+          const double least = x.dtype() == DType::Float64 ? DBL_EPSILON : FLT_EPSILON;
+          const Tensor normalized = x * rsqrt(mean(x * x, last_dims(shape.size()), true) + eps.value_or(least));
+          return to_dtype(weight.defined() ? normalized * weight : normalized, input.dtype());
+        },
 }};
 
 }  // namespace rushlight::ops

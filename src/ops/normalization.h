@@ -4,7 +4,7 @@
 
 namespace rushlight::ops {
 
-extern const Op batch_norm, group_norm, layer_norm;
+extern const Op batch_norm, group_norm, instance_norm, layer_norm, rms_norm;
 
 // The operators that have kernels. Each forward one also returns the `statistics` that its backward one reads: a
 // float64 tensor of two rows, the means and the reciprocal standard deviations.

@@ -8,6 +8,7 @@
 #include "ops/arithmetic.h"
 #include "ops/arrangement.h"
 #include "ops/creation.h"
+#include "ops/gather.h"
 #include "ops/reshape.h"
 #include "ops/sum.h"
 #include "ops/views.h"
@@ -75,13 +76,14 @@ PoolingWindows adaptive_windows(int64_t dims, Ints output_size) {
 /// so the arrangement travels as an argument.
 class Batch {
  public:
-  Batch(const Tensor& input, const PoolingWindows& windows)
+  /// Some of PyTorch's poolings give a contiguous result for any input, and so do all of them for a lone image.
+  Batch(const Tensor& input, const PoolingWindows& windows, bool keeps_strides)
       : was_batched_(input.dim() == windows.output_size.size() + 2),
         input_(was_batched_ ? input : unsqueeze(input, 0)),
         arrangement_(arrangement_of(input_)) {
-    // PyTorch keeps the strides of transposed sequences, and never those of a lone image.
-    if (input_.dim() == 3 && input_.stride(1) == 1 && !input_.is_contiguous()) arrangement_ = Arrangement::Strided;
-    if (!was_batched_ && arrangement_ == Arrangement::Strided) arrangement_ = Arrangement::Hidden;
+    const bool is_transposed_sequence = input_.dim() == 3 && input_.stride(1) == 1 && !input_.is_contiguous();
+    if (is_transposed_sequence) arrangement_ = Arrangement::Strided;
+    if (arrangement_ == Arrangement::Strided && !(keeps_strides && was_batched_)) arrangement_ = Arrangement::Hidden;
   }
 
   const Tensor& input() const { return input_; }
@@ -95,8 +97,9 @@ class Batch {
 };
 
 Tensors pool_maxima(const Tensor& input, const PoolingWindows& windows, bool return_indices) {
-  const Batch batch(input, windows);
   const bool keeps_choices = return_indices || (modes.grad_enabled && input.requires_grad());
+  const int64_t dims = windows.output_size.size();
+  const Batch batch(input, windows, windows.is_adaptive() ? dims < 3 : dims > 1 || keeps_choices);
   const Tensors results = call_with(windows, max_pool_forward, {batch.input(), batch.arrangement(), keeps_choices});
   if (!return_indices) return {batch.restore(results[0])};
   const Tensors indices =
@@ -105,7 +108,7 @@ Tensors pool_maxima(const Tensor& input, const PoolingWindows& windows, bool ret
 }
 
 Tensor pool_averages(const Tensor& input, const PoolingWindows& windows, bool counts_padding, int64_t divisor) {
-  const Batch batch(input, windows);
+  const Batch batch(input, windows, windows.output_size.size() < 3);
   return batch.restore(
       call_with(windows, avg_pool_forward, {batch.input(), batch.arrangement(), counts_padding, divisor})[0]);
 }
@@ -124,10 +127,9 @@ Tensor empty_choices(const Tensor& input, const PoolingWindows& windows) {
                                                     : windows.kernel_size[dim]);
   }
   check(largest <= INT32_MAX, "a window of ", largest, " elements is too large to tell which one is the maximum");
-  Dims sizes(windows.output_size);
-  sizes.insert(0, input.size(0));
-  sizes.push_back(input.size(1));
-  return Tensor::empty(sizes, largest <= UINT8_MAX + 1 ? DType::UInt8 : DType::Int32, input.device());
+  Dims sizes(input.sizes().first(2));
+  sizes.extend(windows.output_size);
+  return Tensor::empty({checked_numel(sizes)}, largest <= UINT8_MAX + 1 ? DType::UInt8 : DType::Int32, input.device());
 }
 
 Tensor empty_input_gradient(const Tensor& grad, int64_t arrangement, Ints input_sizes) {
@@ -186,7 +188,7 @@ const Op adaptive_avg_pool{{
           if (is_global && (input.dim() != dims + 2 || arrangement_of(input) == Arrangement::Plain)) {
             Dims last;
             for (int64_t dim = -dims; dim < 0; ++dim) last.push_back(dim);
-            return find_op("mean")(input, last, true);
+            return mean(input, last, true);
           }
           check_input(input, dims, true);
           return pool_averages(input, windows, false, 0);
@@ -224,13 +226,13 @@ const Op max_pool_backward{{
     .traits = Internal,
     .shape = empty_input_gradient,
     .composite =
-        [](const Tensor& grad, int64_t /*arrangement*/, Ints input_size, const Tensor& choices, Args args) {
-          const Tensors indices = call_with(PoolingWindows::from(args), max_pool_indices,
-                                            {choices, static_cast<int64_t>(Arrangement::Plain), input_size});
+        [](const Tensor& grad, int64_t arrangement, Ints input_size, const Tensor& choices, Args args) {
+          const Tensors indices =
+              call_with(PoolingWindows::from(args), max_pool_indices, {choices, arrangement, input_size});
           // One more position, in front, takes what goes to the index -1.
           const int64_t positions = product(input_size.from(2));
           const Tensor none = zeros(Ints{input_size[0], input_size[1], positions + 1}, grad.dtype(), grad.device());
-          const Tensor totals = find_op("scatter_add")(none, 2, flatten(indices[0], 2) + 1, flatten(grad, 2));
+          const Tensor totals = scatter_add(none, 2, flatten(indices[0], 2) + 1, flatten(grad, 2));
           return reshape(narrow(totals, 2, 1, positions), input_size);
         },
 }};

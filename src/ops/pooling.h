@@ -9,8 +9,8 @@ extern const Op max_pool, avg_pool, adaptive_max_pool, adaptive_avg_pool;
 
 // The operators that have kernels. Their inputs are batched, and their last arguments are `PoolingWindows`.
 //
-// The maximum's gradient reads `choices`, of shape [batch, ...output_size, channels]: which element of its window each
-// maximum was, counting in row-major order and leaving out the padding. It is uint8 where that suffices, or else int32.
+// The maximum's gradient reads `choices`: which element of its window each maximum was, counting in row-major order and
+// leaving out the padding. It is uint8 where that suffices, or else int32, and in whatever order suits the kernels.
 extern const Op max_pool_forward, max_pool_backward, max_pool_indices;
 extern const Op avg_pool_forward, avg_pool_backward;
 

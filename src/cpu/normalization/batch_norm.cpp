@@ -3,6 +3,7 @@
 
 #include "cpu/backend.h"
 #include "cpu/normalization/channels.h"
+#include "cpu/normalization/parameters.h"
 #include "ops/normalization.h"
 
 namespace rushlight::cpu {
@@ -12,8 +13,8 @@ namespace {
 template <class T>
 void normalize(const Tensor& result, const ChannelShape& shape, const T* x, const Tensor& weight, const Tensor& bias,
                double eps, double* statistics) {
-  const OptionalValues<T> weights(weight, 1);
-  const OptionalValues<T> biases(bias, 0);
+  const ParameterValues<T> weights(weight, shape.channels, 1);
+  const ParameterValues<T> biases(bias, shape.channels, 0);
   const double* mean = statistics;
   double* scale = statistics + shape.channels;
   for (int64_t c = 0; c < shape.channels; ++c) scale[c] = 1 / std::sqrt(scale[c] + eps);
@@ -84,13 +85,12 @@ void differentiate(TensorList results, const Tensor& grad, const Tensor& input, 
 
   if (results[1].defined()) {
     T* grad_weight = results[1].data<T>();
-    T* grad_bias = results[2].data<T>();
     for (int64_t c = 0; c < channels; ++c) grad_weight[c] = static_cast<T>(dot[c] * scale[c]);
-    for (int64_t c = 0; c < channels; ++c) grad_bias[c] = static_cast<T>(sum[c]);
+    store_gradient<T>(results[2], sum);
   }
   if (!results[0].defined()) return;
 
-  const OptionalValues<T> weights(weight, 1);
+  const ParameterValues<T> weights(weight, shape.channels, 1);
   const DenseOutput out(results[0], dtype_of<T>, shape.order);
   ChannelMap<T> map(channels);
   if (training) {

@@ -1,8 +1,8 @@
 #include "cpu/normalization/channels.h"
 
-#include <bit>
+#include <hwy/cache_control.h>
 
-#include "core/threads.h"
+#include "cpu/normalization/shares.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/normalization/channels.cpp"
@@ -29,6 +29,25 @@ HWY_BEFORE_NAMESPACE();
 namespace rushlight::cpu::HWY_NAMESPACE {
 namespace {
 
+// Measured on ResNet-50's shapes, on two Zen 3 cores with 32 MB of cache. Prefetching saves a sixth of the time of
+// arrays that come from memory, and costs a little on those in cache. Writing around the cache saves another sixth, as
+// no line is read only to be overwritten; it is left to results that the next operator would not find in cache anyway.
+constexpr size_t kBytesAhead = 2048;
+constexpr size_t kBytesWorthPrefetching = size_t{4} << 20U;
+constexpr size_t kBytesWorthStreaming = size_t{16} << 20U;
+
+/// Whether a tile is one dense range of a large channels-last array.
+template <class T>
+bool comes_from_memory(const ChannelShape& shape, const ChannelTile& tile) {
+  return shape.numel() * sizeof(T) >= kBytesWorthPrefetching && tile.end_channel - tile.first_channel == shape.channels;
+}
+
+template <bool HasGrad, class T>
+HWY_INLINE void prefetch(const T* x, const T* grad, int64_t at) {
+  hwy::Prefetch(x + at);
+  if constexpr (HasGrad) hwy::Prefetch(grad + at);
+}
+
 /// Calls `body(begin, end)` with the offsets of each dense run that a channel has in a tile of a row-major array.
 template <class Body>
 HWY_INLINE void for_each_run(const ChannelShape& shape, const ChannelTile& tile, int64_t channel, const Body& body) {
@@ -44,6 +63,9 @@ HWY_FLATTEN void sum_rows(const ChannelShape& shape, const ChannelTile tile, con
                           const T* centres, double* sums, double* dots) {
   using V = Pack<T>;
   const int64_t channels = shape.channels;
+  // A block is read by columns, which the processor cannot foresee, so a later one is fetched in order meanwhile.
+  const bool prefetches = comes_from_memory<T>(shape, tile);
+  const int64_t ahead = std::max<int64_t>(2 * kBytesAhead / sizeof(T), kTermsInBlock * channels);
   const auto add_block = [&](int64_t first_row, int64_t rows) HWY_ATTR {
     for_each_pack<T>(tile.first_channel, tile.end_channel, [&](int64_t channel, int64_t lanes) HWY_ATTR {
       const V centre = V::load(centres + channel, lanes);
@@ -52,6 +74,9 @@ HWY_FLATTEN void sum_rows(const ChannelShape& shape, const ChannelTile tile, con
       HWY_UNROLL(8)
       for (int64_t row = 0; row < rows; ++row) {
         const int64_t at = (first_row + row) * channels + channel;
+        if (prefetches && row * sizeof(V) % kAlignment == 0) {
+          prefetch<HasGrad>(x, grad, first_row * channels + ahead + channel * kTermsInBlock + row * V::kLanes);
+        }
         const V centred = V::load(x + at, lanes) - centre;
         const V factor = HasGrad ? V::load(grad + at, lanes) : centred;
         sum = sum + factor;
@@ -99,10 +124,10 @@ struct PackedMap {
         grad_origin(HasGrad ? load(coefficients + Map::GradOrigin * channels) : V(0)),
         grad_slope(HasGrad ? load(coefficients + Map::GradSlope * channels) : V(0)) {}
 
-  HWY_INLINE void apply(T* out, const T* x, const T* grad, int64_t at, int64_t lanes) const {
+  HWY_INLINE V operator()(const T* x, const T* grad, int64_t at, int64_t lanes) const {
     V value = mul_add(V::load(x + at, lanes) - origin, slope, offset);
     if constexpr (HasGrad) value = mul_add(V::load(grad + at, lanes) - grad_origin, grad_slope, value);
-    value.store(out + at, lanes);
+    return value;
   }
 
   V offset, origin, slope, grad_origin, grad_slope;
@@ -112,13 +137,24 @@ template <class T, bool HasGrad>
 HWY_FLATTEN void map_rows(const ChannelShape& shape, const ChannelTile tile, const T* coefficients, T* out, const T* x,
                           const T* grad) {
   const int64_t channels = shape.channels;
+  const bool prefetches = comes_from_memory<T>(shape, tile);
+  const bool streams = shape.numel() * sizeof(T) >= kBytesWorthStreaming && channels * sizeof(T) % kAlignment == 0 &&
+                       reinterpret_cast<uintptr_t>(out) % kAlignment == 0;
   for (int64_t row = tile.begin; row < tile.end; ++row) {
     for_each_pack<T>(tile.first_channel, tile.end_channel, [&](int64_t channel, int64_t lanes) HWY_ATTR {
       const PackedMap<T, HasGrad> map(coefficients + channel, channels,
                                       [&](const T* from) HWY_ATTR { return Pack<T>::load(from, lanes); });
-      map.apply(out, x, grad, row * channels + channel, lanes);
+      const int64_t at = row * channels + channel;
+      const Pack<T> value = map(x, grad, at, lanes);
+      if (prefetches) prefetch<HasGrad>(x, grad, at + kBytesAhead / sizeof(T));
+      if (streams) {
+        hn::Stream(value.raw, typename Pack<T>::Tag(), out + at);
+      } else {
+        value.store(out + at, lanes);
+      }
     });
   }
+  if (streams) hwy::FlushStream();
 }
 
 template <class T, bool HasGrad>
@@ -128,7 +164,8 @@ HWY_FLATTEN void map_planes(const ChannelShape& shape, const ChannelTile tile, c
     const PackedMap<T, HasGrad> map(coefficients + channel, shape.channels,
                                     [](const T* from) HWY_ATTR { return Pack<T>(*from); });
     for_each_run(shape, tile, channel, [&](int64_t begin, int64_t end) HWY_ATTR {
-      for_each_pack<T>(begin, end, [&](int64_t at, int64_t lanes) HWY_ATTR { map.apply(out, x, grad, at, lanes); });
+      for_each_pack<T>(begin, end,
+                       [&](int64_t at, int64_t lanes) HWY_ATTR { map(x, grad, at, lanes).store(out + at, lanes); });
     });
   }
 }
@@ -168,10 +205,7 @@ class Tiling {
     const bool has_rows = shape.order == Order::ChannelsLast;
     // A chunk leaves two doubles for each channel, which at these lengths is a few percent of what it reads.
     const int64_t shortest = has_rows ? std::max<int64_t>(128, 4096 / shape.channels) : 4096;
-    constexpr int64_t kMostChunks = 256;
-    // A power of two divides evenly among the usual numbers of threads.
-    chunks_ = static_cast<int64_t>(
-        std::bit_floor(static_cast<uint64_t>(std::clamp<int64_t>(shape.count() / shortest, 1, kMostChunks))));
+    chunks_ = chunk_count(shape.count(), shortest);
     const int64_t threads = std::min<int64_t>(available_threads(), ceil_div(shape.numel(), kGrain));
     band_width_ = round_up(ceil_div(shape.channels, ceil_div(threads, chunks_)), has_rows ? kLine : 1);
     bands_ = ceil_div(shape.channels, band_width_);
@@ -207,22 +241,18 @@ void centred_sums(const ChannelShape& shape, const T* x, const T* grad, const T*
   const Tiling tiling(shape);
   const int64_t width = round_up(shape.channels, kLine);
   const Allocation scratch = Allocation::of<double>(tiling.chunks() * 2 * width);
-  auto* partial = scratch.data<double>();
+  auto* shares = scratch.data<double>();
   HWY_EXPORT_T(kernels, sum_tile<T>);
   tiling.for_each(false, [&](int64_t chunk, const ChannelTile& tile) {
-    double* own = partial + chunk * 2 * width;
+    double* own = shares + chunk * 2 * width;
     const int64_t end = tile.end_channel == shape.channels ? width : tile.end_channel;
     std::fill(own + tile.first_channel, own + end, 0);
     std::fill(own + width + tile.first_channel, own + width + end, 0);
     HWY_DYNAMIC_DISPATCH_T(kernels)(shape, tile, x, grad, centres, own, own + width);
   });
-  parallel_for(2 * width, grain_for(2 * tiling.chunks()), [&](int64_t begin, int64_t end) {
-    for (int64_t chunk = 1; chunk < tiling.chunks(); ++chunk) {
-      for (int64_t i = begin; i < end; ++i) partial[i] += partial[chunk * 2 * width + i];
-    }
-  });
-  std::copy_n(partial, shape.channels, sums);
-  std::copy_n(partial + width, shape.channels, dots);
+  add_up_shares(shares, tiling.chunks(), 2 * width);
+  std::copy_n(shares, shape.channels, sums);
+  std::copy_n(shares + width, shape.channels, dots);
 }
 
 /// The mean of a few values from each channel.
@@ -273,14 +303,14 @@ void channel_moments(const ChannelShape& shape, const T* x, double* mean, double
   const Allocation scratch = Allocation::of<T>(shape.channels);
   T* centres = scratch.data<T>();
   guess_means(shape, x, centres);
-  const auto count = static_cast<double>(shape.count());
+  const double share = 1 / static_cast<double>(shape.count());
   for (int read = 0; read < 2; ++read) {
     centred_sums<T>(shape, x, nullptr, centres, mean, variance);
     bool is_accurate = true;
     for (int64_t c = 0; c < shape.channels; ++c) {
-      const double miss = mean[c] / count;
+      const double miss = mean[c] * share;
       mean[c] = centres[c] + miss;
-      variance[c] = std::max(variance[c] / count - miss * miss, 0.0);
+      variance[c] = std::max(variance[c] * share - miss * miss, 0.0);
       if (miss * miss > kWorstMiss * kWorstMiss * variance[c]) {
         centres[c] = static_cast<T>(mean[c]);
         is_accurate = false;

@@ -73,17 +73,4 @@ class ChannelMap {
   Allocation coefficients_;
 };
 
-/// The weight or the bias of a normalisation, which may be absent.
-template <class T>
-class OptionalValues {
- public:
-  OptionalValues(const Tensor& tensor, double fallback) : values_(tensor, dtype_of<T>), fallback_(fallback) {}
-
-  double operator[](int64_t index) const { return values_.data<T>() != nullptr ? values_.data<T>()[index] : fallback_; }
-
- private:
-  DenseInput values_;
-  double fallback_;
-};
-
 }  // namespace rushlight::cpu

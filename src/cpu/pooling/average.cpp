@@ -65,13 +65,13 @@ void gather_shares(T* out, const T* grad, int64_t channels, List<Link> links) {
       [](Pack<T> sum) HWY_ATTR { return sum; });
 }
 
-void pool(const Tensor& result, const Tensor& input, int64_t /*arrangement*/, bool counts_padding, int64_t divisor,
+void pool(const Tensor& result, const Tensor& input, int64_t arrangement, bool counts_padding, int64_t divisor,
           Args args) {
-  const int64_t channels = input.size(1);
+  const Windows windows(input.sizes(), arrangement, ops::PoolingWindows::from(args), counts_padding, divisor);
+  const int64_t channels = windows.channels();
   visit_compute(input.dtype(), [&]<class T>() {
-    const DenseInput x(input, dtype_of<T>, Order::ChannelsLast);
-    const DenseOutput out(result, dtype_of<T>, Order::ChannelsLast);
-    const Windows windows(input.sizes(), ops::PoolingWindows::from(args), counts_padding, divisor);
+    const DenseInput x(windows.as_pixels(input), dtype_of<T>);
+    const DenseOutput out(windows.as_pixels(result), dtype_of<T>);
     windows.for_each_output([&](int64_t pixel, List<Link> links) {
       average_window(out.data<T>() + pixel * channels, x.data<T>(), channels, links);
     });
@@ -79,13 +79,13 @@ void pool(const Tensor& result, const Tensor& input, int64_t /*arrangement*/, bo
   });
 }
 
-void differentiate(const Tensor& result, const Tensor& grad, int64_t /*arrangement*/, Ints input_size,
-                   bool counts_padding, int64_t divisor, Args args) {
-  const int64_t channels = input_size[1];
+void differentiate(const Tensor& result, const Tensor& grad, int64_t arrangement, Ints input_size, bool counts_padding,
+                   int64_t divisor, Args args) {
+  const Windows windows(input_size, arrangement, ops::PoolingWindows::from(args), counts_padding, divisor);
+  const int64_t channels = windows.channels();
   visit_floating(grad.dtype(), [&]<class T>() {
-    const DenseInput g(grad, dtype_of<T>, Order::ChannelsLast);
-    const DenseOutput out(result, dtype_of<T>, Order::ChannelsLast);
-    const Windows windows(input_size, ops::PoolingWindows::from(args), counts_padding, divisor);
+    const DenseInput g(windows.as_pixels(grad), dtype_of<T>);
+    const DenseOutput out(windows.as_pixels(result), dtype_of<T>);
     windows.for_each_input([&](int64_t pixel, List<Link> links) {
       gather_shares(out.data<T>() + pixel * channels, g.data<T>(), channels, links);
     });

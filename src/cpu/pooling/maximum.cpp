@@ -103,12 +103,12 @@ T least_value(DType dtype) {
   }
 }
 
-void pool(const Launch& launch, const Tensor& input, Args args) {
-  const int64_t channels = input.size(1);
+void pool(const Launch& launch, const Tensor& input, int64_t arrangement, Args args) {
+  const Windows windows(input.sizes(), arrangement, ops::PoolingWindows::from(args));
+  const int64_t channels = windows.channels();
   visit_compute(input.dtype(), [&]<class T>() {
-    const DenseInput x(input, dtype_of<T>, Order::ChannelsLast);
-    const DenseOutput out(launch.results[0], dtype_of<T>, Order::ChannelsLast);
-    const Windows windows(input.sizes(), ops::PoolingWindows::from(args));
+    const DenseInput x(windows.as_pixels(input), dtype_of<T>);
+    const DenseOutput out(windows.as_pixels(launch.results[0]), dtype_of<T>);
     visit_choices(launch.results[1], [&](auto* choices) {
       windows.for_each_output([&](int64_t pixel, List<Link> links) {
         T* maxima = out.data<T>() + pixel * channels;
@@ -125,11 +125,11 @@ void pool(const Launch& launch, const Tensor& input, Args args) {
   });
 }
 
-void locate(const Tensor& result, const Tensor& choices, int64_t /*arrangement*/, Ints input_size, Args args) {
-  const int64_t channels = input_size[1];
+void locate(const Tensor& result, const Tensor& choices, int64_t arrangement, Ints input_size, Args args) {
+  const Windows windows(input_size, arrangement, ops::PoolingWindows::from(args));
+  const int64_t channels = windows.channels();
   const int64_t positions = product(input_size.from(2));
-  const DenseOutput out(result, DType::Int64, Order::ChannelsLast);
-  const Windows windows(input_size, ops::PoolingWindows::from(args));
+  const DenseOutput out(windows.as_pixels(result), DType::Int64);
   visit_choices(choices, [&](const auto* chosen) {
     windows.for_each_output([&](int64_t pixel, List<Link> links) {
       const int64_t image_start = links.empty() ? 0 : links[0].pixel / positions * positions;
@@ -141,13 +141,13 @@ void locate(const Tensor& result, const Tensor& choices, int64_t /*arrangement*/
   out.finish();
 }
 
-void differentiate(const Tensor& result, const Tensor& grad, int64_t /*arrangement*/, Ints input_size,
+void differentiate(const Tensor& result, const Tensor& grad, int64_t arrangement, Ints input_size,
                    const Tensor& choices, Args args) {
-  const int64_t channels = input_size[1];
+  const Windows windows(input_size, arrangement, ops::PoolingWindows::from(args));
+  const int64_t channels = windows.channels();
   visit_floating(grad.dtype(), [&]<class T>() {
-    const DenseInput g(grad, dtype_of<T>, Order::ChannelsLast);
-    const DenseOutput out(result, dtype_of<T>, Order::ChannelsLast);
-    const Windows windows(input_size, ops::PoolingWindows::from(args));
+    const DenseInput g(windows.as_pixels(grad), dtype_of<T>);
+    const DenseOutput out(windows.as_pixels(result), dtype_of<T>);
     visit_choices(choices, [&](const auto* chosen) {
       windows.for_each_input([&](int64_t pixel, List<Link> links) {
         gather_chosen(out.data<T>() + pixel * channels, g.data<T>(), chosen, channels, links);

@@ -3,16 +3,39 @@
 #include <algorithm>
 
 #include "core/threads.h"
+#include "ops/arrangement.h"
 
 namespace rushlight::cpu {
 
-Windows::Windows(Ints input_sizes, const ops::PoolingWindows& windows, bool counts_padding, int64_t divisor)
-    : images_(input_sizes[0]), channels_(input_sizes[1]), unit_area_(divisor != 0 ? static_cast<double>(divisor) : 1) {
+namespace {
+
+// The floats in a cache line. Following a link costs about as much as reading these, however few channels it has.
+constexpr int64_t kLine = 16;
+
+}  // namespace
+
+// A plain batch has to be transposed anyway, so if its channels are few, those of all images make one pixel.
+Windows::Windows(Ints input_sizes, int64_t arrangement, const ops::PoolingWindows& windows, bool counts_padding,
+                 int64_t divisor)
+    : merges_images_(static_cast<ops::Arrangement>(arrangement) == ops::Arrangement::Plain && input_sizes[1] < kLine),
+      images_(merges_images_ ? 1 : input_sizes[0]),
+      channels_(merges_images_ ? input_sizes[0] * input_sizes[1] : input_sizes[1]),
+      unit_area_(divisor != 0 ? static_cast<double>(divisor) : 1) {
   for (int64_t dim = 0; dim < windows.output_size.size(); ++dim) {
     axes_.push_back(make_axis(input_sizes[dim + 2], windows, dim, counts_padding));
     if (divisor == 0) continue;
     for (Span& span : axes_.back().spans) span.length = 1;
   }
+}
+
+Tensor Windows::as_pixels(const Tensor& tensor) const {
+  const auto reordered = [&](Ints values) {
+    Dims order(values.from(2));
+    order.insert(merges_images_ ? order.size() : 0, values[0]);
+    order.push_back(values[1]);
+    return order;
+  };
+  return tensor.alias(reordered(tensor.sizes()), reordered(tensor.strides()), tensor.offset());
 }
 
 Windows::Axis Windows::make_axis(int64_t size, const ops::PoolingWindows& windows, int64_t dim, bool counts_padding) {
@@ -85,8 +108,7 @@ void Windows::walk(Body body) const {
     most_links *= std::max<int64_t>(FromOutputs ? axis.longest_span : axis.most_holders, 1);
   }
   const int64_t width = size_of(axes_.back());
-  // A link costs about as much as a cache line of channels, however few there are.
-  const int64_t work = most_links * std::max<int64_t>(channels_, 16);
+  const int64_t work = most_links * std::max(channels_, kLine);
   parallel_for(images_ * positions, grain_for(work), [&](int64_t begin, int64_t end) {
     const Allocation scratch = Allocation::of<Link>(2 * most_links);
     Link* outer = scratch.data<Link>();

@@ -23,7 +23,13 @@ class Windows {
   using Body = FunctionRef<void(int64_t pixel, List<Link> links)>;
 
   /// `counts_padding` and a `divisor` other than 0 only affect the areas.
-  Windows(Ints input_sizes, const ops::PoolingWindows& windows, bool counts_padding = false, int64_t divisor = 0);
+  Windows(Ints input_sizes, int64_t arrangement, const ops::PoolingWindows& windows, bool counts_padding = false,
+          int64_t divisor = 0);
+
+  /// The length of a pixel.
+  int64_t channels() const { return channels_; }
+  /// A view of a `[batch, channels, ...]` tensor whose row-major order is that of the kernels' arrays.
+  Tensor as_pixels(const Tensor& tensor) const;
 
   /// Calls `body` for each output pixel, with its window's inputs in row-major order, on several threads.
   void for_each_output(Body body) const { walk<true>(body); }
@@ -55,6 +61,7 @@ class Windows {
   template <bool FromOutputs>
   void walk(Body body) const;
 
+  bool merges_images_;
   int64_t images_;
   int64_t channels_;
   double unit_area_;

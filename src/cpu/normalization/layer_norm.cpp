@@ -1,0 +1,189 @@
+#include "cpu/normalization/parameters.h"
+#include "cpu/normalization/shares.h"
+#include "ops/normalization.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/normalization/layer_norm.cpp"
+#include <hwy/foreach_target.h>
+
+#include "cpu/simd/family.h"
+#include "cpu/simd/runs.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace rushlight::cpu::HWY_NAMESPACE {
+namespace {
+
+// Rows that are taken together hold this many elements, well within any first-level cache.
+constexpr int64_t kElementsInCache = 1024;
+
+/// (x - mean) * scale, with the part of the mean that does not fit `T` taken off as well.
+template <class T>
+class Standardizer {
+ public:
+  Standardizer() = default;
+  HWY_INLINE Standardizer(double mean, double scale)
+      : centre_(mean), scale_(scale), offset_((static_cast<T>(mean) - mean) * scale) {}
+
+  HWY_INLINE Pack<T> operator()(Pack<T> x) const { return mul_add(x - centre_, scale_, offset_); }
+
+ private:
+  Pack<T> centre_;
+  Pack<T> scale_;
+  Pack<T> offset_;
+};
+
+/// The sums of x - centre and of its square.
+template <class T>
+HWY_INLINE RunSums<T> sums_about(T centre, const T* x, int64_t length) {
+  RunSums<T> sums;
+  sums.add(0, length, [&](int64_t at, int64_t lanes) HWY_ATTR {
+    const Pack<T> centred = Pack<T>::load(x + at, lanes, centre) - Pack<T>(centre);
+    return Factors<T>{centred, centred};
+  });
+  return sums;
+}
+
+// The rows stay in cache, so the variance can afford a second read, about the mean that the first one finds. Each step
+// takes all rows in turn, as the steps of one short row would mostly wait for each other.
+template <class T>
+HWY_FLATTEN void normalize_rows(T* out, const T* x, const T* weight, const T* bias, int64_t rows, int64_t length,
+                                double eps, double* means, double* scales) {
+  using V = Pack<T>;
+  const double share = 1 / static_cast<double>(length);
+  for (int64_t row = 0; row < rows; ++row) means[row] = sums_about<T>(0, x + row * length, length).sum() * share;
+  for (int64_t row = 0; row < rows; ++row) {
+    const auto centre = static_cast<T>(means[row]);
+    const RunSums<T> sums = sums_about(centre, x + row * length, length);
+    const double miss = sums.sum() * share;
+    means[row] = centre + miss;
+    scales[row] = std::max(sums.dot() * share - miss * miss, 0.0);
+  }
+  for (int64_t row = 0; row < rows; ++row) scales[row] = 1 / std::sqrt(scales[row] + eps);
+  for (int64_t row = 0; row < rows; ++row) {
+    const Standardizer<T> standardize(means[row], scales[row]);
+    for_each_pack<T>(0, length, [&](int64_t at, int64_t lanes) HWY_ATTR {
+      const V normalized = standardize(V::load(x + row * length + at, lanes));
+      mul_add(normalized, V::load(weight + at, lanes), V::load(bias + at, lanes)).store(out + row * length + at, lanes);
+    });
+  }
+}
+
+template <class T>
+HWY_FLATTEN void differentiate_row(T* out, const T* grad, const T* x, const T* weight, int64_t length, double mean,
+                                   double scale) {
+  using V = Pack<T>;
+  const Standardizer<T> standardize(mean, scale);
+  const auto factors = [&](int64_t at, int64_t lanes) HWY_ATTR {
+    return Factors<T>{V::load(grad + at, lanes) * V::load(weight + at, lanes),
+                      standardize(V::load(x + at, lanes, static_cast<T>(mean)))};
+  };
+  RunSums<T> sums;
+  sums.add(0, length, factors);
+  const double share = -1 / static_cast<double>(length);
+  const V offset = sums.sum() * share;
+  const V slope = sums.dot() * share;
+  const V gain = scale;
+  for_each_pack<T>(0, length, [&](int64_t at, int64_t lanes) HWY_ATTR {
+    const auto [weighted, normalized] = factors(at, lanes);
+    (mul_add(normalized, slope, weighted + offset) * gain).store(out + at, lanes);
+  });
+}
+
+/// Adds a block of rows to the gradients of the weight and the bias.
+template <class T>
+HWY_FLATTEN void add_rows(double* grad_weight, double* grad_bias, const T* grad, const T* x, int64_t rows,
+                          int64_t length, const double* means, const double* scales) {
+  using V = Pack<T>;
+  std::array<Standardizer<T>, kTermsInBlock> standardize;
+  for (int64_t row = 0; row < rows; ++row) standardize[row] = {means[row], scales[row]};
+  for_each_pack<T>(0, length, [&](int64_t at, int64_t lanes) HWY_ATTR {
+    V sum = 0;
+    V dot = 0;
+    for (int64_t row = 0; row < rows; ++row) {
+      const V g = V::load(grad + row * length + at, lanes);
+      sum = sum + g;
+      dot = mul_add(g, standardize[row](V::load(x + row * length + at, lanes)), dot);
+    }
+    add_widened(grad_weight + at, dot);
+    add_widened(grad_bias + at, sum);
+  });
+}
+
+template <class T>
+void normalize(TensorList results, const Tensor& input, const Tensor& weight, const Tensor& bias, double eps) {
+  const int64_t rows = results[1].size(1);
+  const int64_t length = input.numel() / rows;
+  const DenseInput x(input, dtype_of<T>);
+  const ParameterValues<T> weights(weight, length, 1);
+  const ParameterValues<T> biases(bias, length, 0);
+  const DenseOutput out(results[0], dtype_of<T>);
+  auto* statistics = results[1].data<double>();
+  const int64_t rows_at_once = std::max<int64_t>(kElementsInCache / length, 1);
+  parallel_for(rows, grain_for(2 * length), [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; row += rows_at_once) {
+      normalize_rows(out.data<T>() + row * length, x.data<T>() + row * length, weights.data(), biases.data(),
+                     std::min(rows_at_once, end - row), length, eps, statistics + row, statistics + rows + row);
+    }
+  });
+  out.finish();
+}
+
+template <class T>
+void differentiate(TensorList results, const Tensor& grad, const Tensor& input, const Tensor& weight,
+                   const Tensor& statistics, int64_t dims) {
+  const int64_t rows = statistics.size(1);
+  const int64_t length = product(input.sizes().last(dims));
+  const double* means = statistics.data<double>();
+  const double* scales = means + rows;
+  const DenseInput x(input, dtype_of<T>);
+  const DenseInput g(grad, dtype_of<T>);
+  const ParameterValues<T> weights(weight, length, 1);
+  const DenseOutput out(results[0], dtype_of<T>);
+  const int64_t chunks = chunk_count(rows, std::max<int64_t>(32, 4096 / length));
+  const int64_t width = results[1].defined() ? round_up(length, Pack<T>::kLanes) : 0;
+  const Allocation shares = Allocation::of<double>(chunks * 2 * width);
+  parallel_for(chunks, grain_for(2 * input.numel() / chunks), [&](int64_t begin, int64_t end) {
+    for (int64_t chunk = begin; chunk < end; ++chunk) {
+      double* share = shares.data<double>() + chunk * 2 * width;
+      std::fill_n(share, 2 * width, 0);
+      const int64_t end_row = rows * (chunk + 1) / chunks;
+      for (int64_t first = rows * chunk / chunks; first < end_row; first += kTermsInBlock) {
+        const int64_t count = std::min(kTermsInBlock, end_row - first);
+        for (int64_t row = first; row < first + count && results[0].defined(); ++row) {
+          const int64_t at = row * length;
+          differentiate_row(out.data<T>() + at, g.data<T>() + at, x.data<T>() + at, weights.data(), length, means[row],
+                            scales[row]);
+        }
+        if (width == 0) continue;
+        add_rows(share, share + width, g.data<T>() + first * length, x.data<T>() + first * length, count, length,
+                 means + first, scales + first);
+      }
+    }
+  });
+  out.finish();
+  add_up_shares(shares.data<double>(), chunks, 2 * width);
+  store_gradient<T>(results[1], shares.data<double>());
+  store_gradient<T>(results[2], shares.data<double>() + width);
+}
+
+void forward(const Launch& launch, const Tensor& input, const Tensor& weight, const Tensor& bias, double eps) {
+  visit_floating(input.dtype(), [&]<class T>() { normalize<T>(launch.results, input, weight, bias, eps); });
+}
+
+void backward(const Launch& launch, const Tensor& grad, const Tensor& input, const Tensor& weight,
+              const Tensor& statistics, bool /*for_input*/, bool /*for_parameters*/, int64_t dims) {
+  visit_floating(input.dtype(),
+                 [&]<class T>() { differentiate<T>(launch.results, grad, input, weight, statistics, dims); });
+}
+
+}  // namespace
+
+void implement_layer_norm() {
+  implement(ops::layer_norm_forward, forward);
+  implement(ops::layer_norm_backward, backward);
+}
+
+}  // namespace rushlight::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+RUSHLIGHT_KERNEL_FAMILY(implement_layer_norm)
