@@ -8,17 +8,31 @@
 namespace rushlight::python {
 namespace {
 
+/// `begin` and `bytes` cover whole images.
+Ref<Storage> copy_of_images(const Storage::Lease& source, int64_t begin, int64_t bytes) {
+  Ref<Storage> copy = Storage::allocate(bytes, source.layout);
+  std::memcpy(copy->lease(true)->buffer->memory.data(), source.buffer->memory.data() + begin, bytes);
+  return copy;
+}
+
 /// Keeps a hidden layout.
 Ref<Storage> copy_of_storage(Storage& source, Device device) {
   if (device.type == DeviceType::Meta) return Storage::without_data(source.bytes());
-  if (const std::optional<Storage::Lease> lease = source.lease(false)) {
-    Ref<Storage> copy = Storage::allocate(source.bytes(), lease->layout);
-    std::memcpy(copy->lease(true)->buffer->memory.data(), lease->buffer->memory.data(), source.bytes());
-    return copy;
-  }
+  if (const std::optional<Storage::Lease> lease = source.lease(false)) return copy_of_images(*lease, 0, source.bytes());
   Ref<Storage> copy = Storage::allocate(source.bytes());
   std::memcpy(copy->data(), source.data(), source.bytes());
   return copy;
+}
+
+/// The same values, with no history. Reading a view can convert a hidden layout, so that is left to a copy.
+Tensor safe_to_read(const Tensor& tensor) {
+  const std::optional<Storage::Lease> lease = tensor.storage().lease(false);
+  if (!lease || tensor.numel() == 0) return tensor.alias();
+  const int64_t image = lease->layout.channels * lease->layout.positions * lease->layout.itemsize;
+  const int64_t begin = tensor.offset() * tensor.itemsize() / image * image;
+  const int64_t end = round_up((tensor.offset() + extent(tensor.sizes(), tensor.strides())) * tensor.itemsize(), image);
+  return Tensor::over(copy_of_images(*lease, begin, end - begin), tensor.sizes(), tensor.strides(),
+                      tensor.offset() - begin / tensor.itemsize(), tensor.dtype());
 }
 
 /// The same view of a copy of the storage. `copies` remembers each storage, so that tensors go on sharing theirs.
@@ -45,7 +59,8 @@ nb::tuple pack(const Tensor& tensor) {
                                 tensor.sizes(), " is too large to pickle");
   const nb::object bytes = owned(PyBytes_FromStringAndSize(nullptr, size));
   Ref<Storage> storage = Storage::borrow(PyBytes_AS_STRING(bytes.ptr()), size, nullptr, nullptr);
-  ops::copy.in_place(Tensor::over(std::move(storage), tensor.sizes(), strides, 0, tensor.dtype()), tensor.alias());
+  ops::copy.in_place(Tensor::over(std::move(storage), tensor.sizes(), strides, 0, tensor.dtype()),
+                     safe_to_read(tensor));
   return nb::make_tuple(bytes, make_int_tuple(strides));
 }
 

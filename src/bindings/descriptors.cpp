@@ -48,7 +48,7 @@ nb::class_<Constant<T>> bind_constants(nb::module_& module, const char* name, co
 template <class T>
 PyObject* add_constant(nb::module_& module, T value, std::string_view name) {
   nb::object object = nb::cast(Constant<T>{value, name});
-  module.attr(std::string(name).c_str()) = object;
+  module.attr(nb::str(name.data(), name.size())) = object;
   return object.release().ptr();
 }
 

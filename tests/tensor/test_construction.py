@@ -208,6 +208,14 @@ def test_subclasses(fw):
     assert x.grad.tolist() == [3, 3]
 
 
+@on_both
+def test_variable(fw):
+    x = fw.ones(2)
+    wrapped = fw.autograd.Variable(x, requires_grad=True)
+    assert wrapped.requires_grad and not x.requires_grad and wrapped.data_ptr() == x.data_ptr()
+    assert isinstance(x, fw.autograd.Variable) and type(wrapped) is fw.Tensor
+
+
 def test_a_gpu_is_refused_clearly():
     assert not rushlight.cuda.is_available() and rushlight.cuda.device_count() == 0
     for move in (rushlight.ones(1).cuda, lambda: rushlight.tensor([1], device="cuda:0"), rushlight.ones(1).pin_memory):

@@ -72,6 +72,8 @@ def test_deepcopy_keeps_sharing_and_gradients(fw):
 def test_copies_leave_a_hidden_layout_alone():
     hidden = in_hidden_layout(cube())
     deep, loaded = copy.deepcopy(hidden), pickled(hidden)
+    for part in (slice(None), slice(7, 50), slice(55, 70, 2), slice(61, 120)):
+        assert pickled(hidden.view(-1)[part]).tolist() == list(range(120))[part]
     assert rushlight._C._has_hidden_layout(hidden) and rushlight._C._has_hidden_layout(deep)
     assert deep.tolist() == loaded.tolist() == cube().tolist()
 
