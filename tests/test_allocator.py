@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 import rushlight
 
@@ -43,3 +44,13 @@ def test_unused_memory_can_be_given_back():
     reserved = _stats()["reserved"]
     rushlight._C._release_cached_memory()
     assert _stats()["reserved"] <= reserved - 900 * MEGABYTE
+
+
+def test_live_tensors_cannot_add_up_to_more_memory_than_there_is():
+    # Untouched, these take no memory; filled, they would get the process killed.
+    tensors = []
+    with pytest.raises(rushlight.OutOfMemoryError, match=str(1024 * MEGABYTE)):
+        tensors.extend(rushlight.empty(1024 * MEGABYTE, dtype=rushlight.uint8) for _ in range(20_000))
+    tensors.clear()
+    rushlight._C._release_cached_memory()
+    assert rushlight.ones(MEGABYTE).sum().item() == MEGABYTE

@@ -60,3 +60,17 @@ def test_an_error_on_a_worker_thread_reaches_the_caller():
         with pytest.raises(RuntimeError, match="ZeroDivisionError"):
             ones // rushlight.from_numpy(divisors)
         assert (ones // 1).sum().item() == 1_000_000
+
+
+def test_the_interpreter_exits_cleanly_while_a_daemon_thread_computes():
+    code = """
+import threading, rushlight
+x, started = rushlight.ones(300, 300, requires_grad=True), threading.Event()
+def work():
+    while True:
+        (x @ x).sum().backward()
+        started.set()
+threading.Thread(target=work, daemon=True).start()
+started.wait()
+"""
+    assert [_run(code)[1].returncode for _ in range(3)] == [0, 0, 0]

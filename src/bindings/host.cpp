@@ -1,6 +1,8 @@
 // Python as the library's host: the GIL, signals, warnings and exceptions.
 #include "core/host.h"
 
+#include <thread>
+
 #include "bindings/python.h"
 
 namespace rushlight::python {
@@ -20,6 +22,15 @@ PyObject* exception_type(ErrorKind kind) {
     case ErrorKind::Runtime: break;
   }
   return PyExc_RuntimeError;
+}
+
+void take_gil_back(void* thread_state) {
+  try {
+    PyEval_RestoreThread(static_cast<PyThreadState*>(thread_state));
+  } catch (...) {
+    // At exit Python ends a daemon thread by unwinding it from here, which would free objects without the GIL.
+    while (true) std::this_thread::sleep_for(std::chrono::hours(1));
+  }
 }
 
 }  // namespace
@@ -62,7 +73,7 @@ void bind_host(nb::module_& module) {
   });
 
   host.unlock = []() -> void* { return PyGILState_Check() != 0 ? PyEval_SaveThread() : nullptr; };
-  host.relock = [](void* token) { PyEval_RestoreThread(static_cast<PyThreadState*>(token)); };
+  host.relock = take_gil_back;
   host.poll_interrupt = [] {
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
   };

@@ -66,9 +66,10 @@ class Arena {
 
   /// Null if there is no memory.
   Block* allocate(size_t bytes) {
-    if (bytes > limit_) return nullptr;
     bytes = round_to(bytes, kBlockGranularity);
     const std::scoped_lock lock(mutex_);
+    // The system would grant this, and then kill the process when it came to use the memory.
+    if (stats_.in_use + bytes > limit_) return nullptr;
     Block* block = take_best_fit(bytes);
     if (block == nullptr) block = map_segment(bytes);
     if (block == nullptr) return nullptr;

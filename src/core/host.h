@@ -29,8 +29,7 @@ class HostUnlocked {
   HostUnlocked() : token_(host.unlock != nullptr ? host.unlock() : nullptr) {}
   HostUnlocked(const HostUnlocked&) = delete;
   HostUnlocked& operator=(const HostUnlocked&) = delete;
-  // Not noexcept: Python ends a daemon thread at exit by unwinding it from inside `relock`.
-  ~HostUnlocked() noexcept(false) {
+  ~HostUnlocked() {
     if (token_ != nullptr) host.relock(token_);
   }
 

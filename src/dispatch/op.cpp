@@ -59,9 +59,13 @@ Tensor Op::first_result(std::initializer_list<Value> given) const {
   return results.empty() ? Tensor() : std::move(results[0]);
 }
 
-Tensors Op::all_results(std::initializer_list<Value> given) const { return call(*this, with_defaults(given)); }
+Tensors Op::all_results(std::initializer_list<Value> given) const {
+  return given.size() == schema_.parameters.size() ? call(*this, given) : call(*this, with_defaults(given));
+}
 
-void Op::run_in_place(std::initializer_list<Value> given) const { call_in_place(*this, with_defaults(given)); }
+void Op::run_in_place(std::initializer_list<Value> given) const {
+  given.size() == schema_.parameters.size() ? call_in_place(*this, given) : call_in_place(*this, with_defaults(given));
+}
 
 const std::vector<const Op*>& all_ops() { return registry(); }
 
