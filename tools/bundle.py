@@ -10,11 +10,14 @@ from __future__ import annotations
 import argparse
 import importlib.metadata
 import json
+import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
+TOOLS = Path(__file__).resolve().parent
 FOLDER = "_libs"
 # libgcc_s is left to the system, because a process must have one unwinder.
 RUNTIMES = ("libgomp.so.1", "libstdc++.so.6")
@@ -105,6 +108,18 @@ def copy_libraries(libraries: dict[str, Path], folder: Path) -> None:
     notice.write_text("\n".join([heading, "", *credits, ""]))
 
 
+def write_stubs(extension: Path) -> None:
+    """The generator imports the package. While a wheel is built its two halves lie apart, so they are joined first."""
+    with tempfile.TemporaryDirectory() as scratch:
+        package = Path(scratch, "rushlight")
+        shutil.copytree(TOOLS.parent / "python/rushlight", package, ignore=shutil.ignore_patterns("*.so", FOLDER))
+        for name in (extension.name, FOLDER):
+            (package / name).symlink_to(extension.with_name(name).absolute())
+        command = (sys.executable, TOOLS / "generate_stubs.py", extension.with_name("_C"))
+        search_path = os.pathsep.join(filter(None, [scratch, os.environ.get("PYTHONPATH")]))
+        subprocess.run(command, check=True, env=os.environ | {"PYTHONPATH": search_path})
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("extension", type=Path)
@@ -117,6 +132,7 @@ def main() -> None:
     repointed = set(libraries) - {"libstdc++.so.6"}
     installed = arguments.package / arguments.extension.name
     copy_binary(arguments.extension, installed, repointed, f"$ORIGIN/{FOLDER}")
+    write_stubs(installed)
 
 
 if __name__ == "__main__":
