@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import warnings
-import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -15,26 +14,28 @@ if TYPE_CHECKING:
     from rushlight.nn.modules.module import Module
 
 Gradients = tuple[Tensor | None, ...]
+Visit = Callable[[Gradients], Gradients]
 
 
 class _Tap(Function):
     """Passes tensors on unchanged, and their gradients back through `visit`."""
 
     @staticmethod
-    def forward(ctx: Any, visit: Callable[[Gradients], Gradients], *tensors: Tensor) -> tuple[Tensor, ...]:
+    def forward(ctx: Any, visit: Visit, zeros_for_none: bool, *tensors: Tensor) -> tuple[Tensor, ...]:
         ctx.visit = visit
-        ctx.set_materialize_grads(False)
+        ctx.set_materialize_grads(zeros_for_none)
+        ctx.mark_non_differentiable(*(tensor for tensor in tensors if not tensor.requires_grad))
         return tensors
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor | None) -> Gradients:
-        return (None, *ctx.visit(grads))
+        return (None, None, *ctx.visit(grads))
 
 
-def _tap(values: tuple[Any, ...], visit: Callable[[Gradients], Gradients]) -> tuple[Any, ...] | None:
+def _tap(values: tuple[Any, ...], visit: Visit, zeros_for_none: bool) -> tuple[Any, ...] | None:
     """`values` with their gradients led through `visit`, which gets one for each. None if none will have any."""
-    places = [i for i, value in enumerate(values) if isinstance(value, Tensor) and value.requires_grad]
-    if not places or not is_grad_enabled():
+    places = [i for i, value in enumerate(values) if isinstance(value, Tensor)]
+    if not is_grad_enabled() or not any(values[i].requires_grad for i in places):
         return None
     count = len(values)
 
@@ -43,7 +44,7 @@ def _tap(values: tuple[Any, ...], visit: Callable[[Gradients], Gradients]) -> tu
         visited = visit(tuple(known.get(i) for i in range(count)))
         return tuple(visited[i] for i in places)
 
-    tapped = dict(zip(places, _Tap.apply(visit_in_place, *(values[i] for i in places)), strict=True))
+    tapped = dict(zip(places, _Tap.apply(visit_in_place, zeros_for_none, *(values[i] for i in places)), strict=True))
     return tuple(tapped.get(i, value) for i, value in enumerate(values))
 
 
@@ -59,8 +60,7 @@ class GradientWatch:
     """The backward hooks of one call."""
 
     def __init__(self, module: Module, before: list[Hook], after: list[Hook]) -> None:
-        # Weak, because a module that keeps its output would otherwise be in a cycle through the graph.
-        self.module = weakref.ref(module)
+        self.module = module
         self.before = before
         self.after = after
         self.input_count = 0
@@ -68,7 +68,7 @@ class GradientWatch:
         self.grad_output: Gradients | None = None
 
     def enter(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
-        tapped = _tap(args, self._visit_inputs)
+        tapped = _tap(args, self._visit_inputs, zeros_for_none=True)
         self.input_count = len(args)
         self.inputs_are_tapped = tapped is not None
         return tapped or args
@@ -82,14 +82,14 @@ class GradientWatch:
                 stacklevel=5,
             )
             return output
-        tapped = _tap(output, self._visit_outputs)
+        tapped = _tap(output, self._visit_outputs, zeros_for_none=False)
         if tapped is None:
             return output
         return tapped if type(output) is tuple else type(output)(*tapped)
 
     def _visit_outputs(self, grad_output: Gradients) -> Gradients:
         for hook in self.before:
-            grad_output = _replacement(hook(self.module(), grad_output), grad_output, "pre-hook")
+            grad_output = _replacement(hook(self.module, grad_output), grad_output, "pre-hook")
         self.grad_output = grad_output
         if not self.inputs_are_tapped and any(g is not None for g in self._visit_inputs((None,) * self.input_count)):
             raise RuntimeError("a backward hook returned gradients, but no input of its module requires one")
@@ -100,5 +100,5 @@ class GradientWatch:
         # A second derivative can reach the inputs without having passed the outputs.
         if grad_output is not None:
             for hook in self.after:
-                grad_input = _replacement(hook(self.module(), grad_input, grad_output), grad_input, "hook")
+                grad_input = _replacement(hook(self.module, grad_input, grad_output), grad_input, "hook")
         return grad_input

@@ -14,7 +14,6 @@ __all__ = [
     "ELU",
     "GELU",
     "GLU",
-    "Hardshrink",
     "Hardsigmoid",
     "Hardswish",
     "Hardtanh",
@@ -31,10 +30,8 @@ __all__ = [
     "Softmax",
     "Softmin",
     "Softplus",
-    "Softshrink",
     "Softsign",
     "Tanh",
-    "Tanhshrink",
     "Threshold",
 ]
 
@@ -86,12 +83,18 @@ class Hardsigmoid(_InPlaceActivation):
     def forward(self, input: Tensor) -> Tensor:
         return F.hardsigmoid(input, self.inplace)
 
+    def extra_repr(self) -> str:
+        return ""
+
 
 class Hardswish(_InPlaceActivation):
     """`x * hardsigmoid(x)`."""
 
     def forward(self, input: Tensor) -> Tensor:
         return F.hardswish(input, self.inplace)
+
+    def extra_repr(self) -> str:
+        return ""
 
 
 class LeakyReLU(_InPlaceActivation):
@@ -200,13 +203,6 @@ class Softsign(Module):
         return F.softsign(input)
 
 
-class Tanhshrink(Module):
-    """`x - tanh(x)`."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        return F.tanhshrink(input)
-
-
 class GELU(Module):
     """`x` times the normal CDF of `x`, or with `approximate="tanh"` the usual approximation of that."""
 
@@ -248,29 +244,6 @@ class GLU(Module):
 
     def extra_repr(self) -> str:
         return _text.settings(self, "dim")
-
-
-class _Shrink(Module):
-    def __init__(self, lambd: float = 0.5) -> None:
-        super().__init__()
-        self.lambd = lambd
-
-    def extra_repr(self) -> str:
-        return str(self.lambd)
-
-
-class Hardshrink(_Shrink):
-    """0 within `lambd` of zero, and `x` elsewhere."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        return F.hardshrink(input, self.lambd)
-
-
-class Softshrink(_Shrink):
-    """Moves `x` toward zero by up to `lambd`."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        return F.softshrink(input, self.lambd)
 
 
 class PReLU(Module):

@@ -93,12 +93,11 @@ class Module:
         raise NotImplementedError(f'Module [{type(self).__name__}] is missing the required "forward" function')
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        own = self.__dict__
         if (
-            own["_forward_pre_hooks"]
-            or own["_forward_hooks"]
-            or own["_backward_pre_hooks"]
-            or own["_backward_hooks"]
+            self._forward_pre_hooks
+            or self._forward_hooks
+            or self._backward_pre_hooks
+            or self._backward_hooks
             or _global_forward_pre_hooks
             or _global_forward_hooks
             or _global_backward_pre_hooks
