@@ -7,6 +7,8 @@ from oracle import assert_matches, to_framework, to_numpy
 
 import rushlight
 
+pytestmark = pytest.mark.filterwarnings("ignore:Truncating the start/stop/step")
+
 FRAMEWORKS = (rushlight, torch)
 HUGE = 10**30
 

@@ -61,8 +61,11 @@ def random_write(rng, x):
     return choices[rng.integers(len(choices))]
 
 
-def new_base(m, values, is_hidden):
-    if is_hidden and m is rushlight:
+def new_base(m, values, arrangement):
+    if arrangement == "gapped":
+        strides = [2 * int(np.prod(values.shape[:dim])) for dim in range(values.dim())]
+        return m.empty_strided(values.shape, strides, dtype=values.dtype).copy_(values)
+    if arrangement == "hidden" and m is rushlight:
         return rushlight._C.ops._empty_channels_last(values.shape, dtype=values.dtype).copy_(values)
     return values.clone()
 
@@ -82,7 +85,8 @@ def run_program(m, seed):
         values = fresh(tuple(x.shape))
         return values * (pool[rng.integers(len(pool))].sum() * 0.1) if rng.random() < 0.5 else values
 
-    pool = [new_base(m, fresh(tuple(rng.integers(1, 5, rng.integers(3, 5)))), rng.random() < 0.6) for _ in range(2)]
+    arrangements = rng.choice(["plain", "gapped", "hidden", "hidden"], 2)
+    pool = [new_base(m, fresh(tuple(rng.integers(1, 5, rng.integers(3, 5)))), how) for how in arrangements]
     for _ in range(STEPS):
         x, action = pool[rng.integers(len(pool))], rng.random()
         if action < 0.5:

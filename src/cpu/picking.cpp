@@ -1,6 +1,6 @@
-// The indices first become one array of byte offsets. The strided loop then walks three operands over the picked shape:
-// those offsets, the listed elements (the result, or the values), and the indexed tensor, whose indexed dimensions
-// stand still. Where the offset is constant along a row, the row is an ordinary run of memory.
+// The strided loop walks three operands over the picked shape: an index, the listed elements (the result, or the
+// values), and the indexed tensor, whose indexed dimensions stand still. Where the index is constant along a row, the
+// row is an ordinary run of memory. Several indices are first merged into one, of byte offsets.
 #include "cpu/picking.h"
 
 #include <algorithm>
@@ -20,38 +20,67 @@ constexpr int64_t kNarrowestShare = 256;
 // Enough for the offsets of small operations, which then allocate nothing.
 constexpr int64_t kInlineOffsets = 32;
 
-[[noreturn]] void fail_out_of_bounds(Picking::Bounds bounds, int64_t index, int64_t dim, int64_t size) {
-  raise(bounds == Picking::Bounds::Elementwise ? ErrorKind::Runtime : ErrorKind::Index,
-        {"index ", index, " is out of bounds for dimension ", dim, " with size ", size});
-}
+/// Turns the entries of an index into byte offsets. Each is checked as it is used, so that not even another thread
+/// that changes the index can lead a kernel out of bounds.
+struct Ruler {
+  int64_t size = INT64_MAX;
+  int64_t step = 1;
+  int64_t dim = 0;
+  Picking::Bounds bounds = Picking::Bounds::FromZero;
+
+  int64_t offset_of(int64_t index) const {
+    if (static_cast<uint64_t>(index) < static_cast<uint64_t>(size)) [[likely]] {
+      return index * step;
+    }
+    if (bounds != Picking::Bounds::Wrapping || index >= 0 || index < -size) refuse(*this, index);
+    return (index + size) * step;
+  }
+  [[noreturn, gnu::noinline]] static void refuse(Ruler ruler, int64_t index) {
+    raise(ruler.bounds == Picking::Bounds::Elementwise ? ErrorKind::Runtime : ErrorKind::Index,
+          {"index ", index, " is out of bounds for dimension ", ruler.dim, " with size ", ruler.size});
+  }
+};
 
 /// Where the picked elements of a tensor lie.
 class Places {
  public:
   Places(const Tensor& tensor, const Access& access, const Picking& picking)
-      : first_(access.data()),
+      : picking_(picking),
+        first_(access.data()),
         dtype_(tensor.dtype()),
         strides_(picking.strides_over(access.strides())),
-        offset_strides_(picking.sizes.size(), 0) {
-    int64_t count = 1;
-    for (int64_t i = picking.index_sizes.size() - 1; i >= 0; --i) {
-      offset_strides_[picking.position + i] = count;
-      count *= picking.index_sizes[i];
-    }
-    if (count > kInlineOffsets) {
-      spilled_ = Allocation::of<int64_t>(checked_numel({count, sizeof(int64_t)}) / int64_t{sizeof(int64_t)});
-      offsets_ = spilled_.data<int64_t>();
-    }
-    bool is_first = true;
+        index_strides_(picking.sizes.size(), 0) {
+    SmallVector<Ruler, 4> rulers;
     for (int64_t dim = 0; dim < picking.indices.size(); ++dim) {
       if (!picking.indices[dim].defined()) continue;
       const int64_t step = tensor.size(dim) > 1 ? access.strides()[dim] * tensor.itemsize() : 0;
-      add_offsets(picking, dim, tensor.size(dim), step, std::exchange(is_first, false));
+      rulers.push_back({tensor.size(dim), step, dim, picking.bounds});
     }
-    if (is_first) offsets_[0] = 0;
+    if (rulers.size() == 1 && can_use_directly(picking.indices[rulers[0].dim])) {
+      ruler_ = rulers[0];
+      index_ = own_index_.emplace(Access::read(picking.indices[ruler_.dim])).data<int64_t>();
+      std::ranges::copy(own_index_->strides(), index_strides_.begin() + picking.position);
+    } else {
+      merge(rulers);
+    }
   }
   Places(const Places&) = delete;
   Places& operator=(const Places&) = delete;
+
+  const Ruler& ruler() const { return ruler_; }
+  Ints strides() const { return strides_; }
+
+  /// Raises now what a loop would raise halfway.
+  void check_all() const {
+    if (!own_index_) return;
+    const Loop loop(picking_.index_sizes, {{index_, picking_.index_sizes, own_index_->strides(), DType::Int64}});
+    loop.for_each_tile(kGrain, [&](const Loop::Tile& tile) {
+      const Ruler ruler = ruler_;
+      for (int64_t row = 0; row < tile.rows; ++row) {
+        for (int64_t i = 0; i < tile.columns; ++i) ruler.offset_of(tile.planes[0].at<int64_t>(row, i));
+      }
+    });
+  }
 
   /// The loop over `shape`: the picked shape, or the part of it that starts at `start` along `dim`.
   Loop loop(Ints shape, const void* listed, Ints listed_strides, int64_t dim = -1, int64_t start = 0) const {
@@ -60,61 +89,73 @@ class Places {
       return Strided(static_cast<const std::byte*>(data) + skipped, shape, strides, dtype);
     };
     return {shape,
-            {operand(offsets_, offset_strides_, DType::Int64), operand(listed, listed_strides, dtype_),
+            {operand(index_, index_strides_, DType::Int64), operand(listed, listed_strides, dtype_),
              operand(first_, strides_, dtype_)}};
   }
-  Ints strides() const { return strides_; }
 
  private:
-  void add_offsets(const Picking& picking, int64_t dim, int64_t size, int64_t step, bool is_first) {
-    const Tensor& index = picking.indices[dim];
-    const Ints shape = picking.index_sizes;
-    const int64_t count = product(shape);
-    Tensor stretched = index;
-    if (index.numel() != count) {
-      Dims strides(shape.size() - index.dim(), 0);
-      for (int64_t d = 0; d < index.dim(); ++d) strides.push_back(index.sizes()[d] == 1 ? 0 : index.strides()[d]);
-      stretched = index.alias(shape, strides, index.offset());
-    }
-    const DenseInput dense(stretched, DType::Int64);
-    const int64_t wrap = picking.bounds == Picking::Bounds::Wrapping ? size : 0;
-    parallel_for(count, kGrain, [&, values = dense.data<int64_t>(), offsets = offsets_](int64_t begin, int64_t end) {
-      for (int64_t i = begin; i < end; ++i) {
-        const int64_t given = values[i];
-        const int64_t wrapped = given < 0 ? given + wrap : given;
-        if (wrapped < 0 || wrapped >= size) fail_out_of_bounds(picking.bounds, given, dim, size);
-        offsets[i] = (is_first ? 0 : offsets[i]) + wrapped * step;
-      }
-    });
+  /// The loop follows the index's order in memory. That must not reorder entries that can pick the same element.
+  bool can_use_directly(const Tensor& index) const {
+    const bool is_in_order = index.dim() <= 1 || (index.is_contiguous() && !index.storage().layout());
+    return index.dtype() == DType::Int64 && (is_in_order || picking_.bounds == Picking::Bounds::Elementwise);
   }
 
+  void merge(List<Ruler> rulers) {
+    const Ints shape = picking_.index_sizes;
+    const int64_t count = product(shape);
+    std::ranges::copy(contiguous_strides(shape), index_strides_.begin() + picking_.position);
+    if (count > kInlineOffsets) spilled_ = Allocation(checked_numel({count, sizeof(int64_t)}));
+    int64_t* offsets = count > kInlineOffsets ? spilled_.data<int64_t>() : inline_.data();
+    index_ = offsets;
+    offsets[0] = 0;
+    for (const Ruler& ruler : rulers) {
+      const DenseInput dense(broadcast(picking_.indices[ruler.dim], shape), DType::Int64);
+      const bool is_first = &ruler == rulers.begin();
+      parallel_for(count, kGrain, [=, entries = dense.data<int64_t>()](int64_t begin, int64_t end) {
+        const Ruler own = ruler;
+        for (int64_t i = begin; i < end; ++i) offsets[i] = (is_first ? 0 : offsets[i]) + own.offset_of(entries[i]);
+      });
+    }
+  }
+
+  static Tensor broadcast(const Tensor& index, Ints shape) {
+    if (index.numel() == product(shape)) return index;
+    Dims strides(shape.size() - index.dim(), 0);
+    for (int64_t d = 0; d < index.dim(); ++d) strides.push_back(index.sizes()[d] == 1 ? 0 : index.strides()[d]);
+    return index.alias(shape, strides, index.offset());
+  }
+
+  const Picking& picking_;
   std::byte* first_;
   DType dtype_;
   Dims strides_;
-  Dims offset_strides_;
+  Ruler ruler_;
+  const int64_t* index_ = nullptr;
+  Dims index_strides_;
+  std::optional<Access> own_index_;
   std::array<int64_t, kInlineOffsets> inline_;
   Allocation spilled_;
-  int64_t* offsets_ = inline_.data();
 };
 
 /// Calls `one(listed, placed)` for each element of a tile, or `run(listed, placed, count)` where both lie densely.
 template <class T, class One, class Run>
-void for_each_pair(const Loop::Tile& tile, const One& one, const Run& run) {
-  const Plane offsets = tile.planes[0];
+void for_each_pair(const Loop::Tile& tile, const Ruler ruler, const One& one, const Run& run) {
+  const Plane index = tile.planes[0];
   const Plane listed = tile.planes[1];
   const Plane placed = tile.planes[2];
   const int64_t columns = tile.columns;
   constexpr int64_t kShortRow = 8;  // a call of memcpy costs about as much as copying this many one by one
-  const bool has_runs = offsets.column_step == 0 && listed.column_step == sizeof(T) &&
-                        placed.column_step == sizeof(T) && columns > kShortRow;
+  const bool has_runs = index.column_step == 0 && listed.column_step == sizeof(T) && placed.column_step == sizeof(T) &&
+                        columns > kShortRow;
   const auto place = [&](int64_t row, int64_t column) {
     return reinterpret_cast<T*>(placed.data + row * placed.row_step + column * placed.column_step +
-                                offsets.at<int64_t>(row, column));
+                                ruler.offset_of(index.at<int64_t>(row, column)));
   };
   for (int64_t row = 0; row < tile.rows; ++row) {
     if (has_runs) {
       run(&listed.at<T>(row, 0), place(row, 0), columns);
     } else {
+#pragma GCC unroll 4
       for (int64_t i = 0; i < columns; ++i) one(listed.at<T>(row, i), *place(row, i));
     }
   }
@@ -131,7 +172,8 @@ Dims strides_as_picked(const Tensor& values, const Access& access, int64_t rank)
 
 /// Runs `body` over the picked elements so that those that coincide are met by one thread, in order. Threads divide a
 /// dimension that no index touches.
-void update(const Tensor& target, const Picking& picking, const Tensor& values, Loop::Body body) {
+void update(const Tensor& target, const Picking& picking, const Tensor& values,
+            FunctionRef<void(const Loop::Tile&, Ruler)> apply) {
   const Ints sizes = picking.sizes;
   const int64_t count = product(sizes);
   if (count == 0) return;
@@ -142,7 +184,9 @@ void update(const Tensor& target, const Picking& picking, const Tensor& values, 
   }
   const Access destination = Access::write(target);
   const Places places(target, destination, picking);
+  places.check_all();
   const Dims strides = strides_as_picked(values, source, sizes.size());
+  const auto body = [&](const Loop::Tile& tile) { apply(tile, places.ruler()); };
 
   int64_t shared = -1;
   for (int64_t dim = 0; dim < sizes.size() && count > kGrain; ++dim) {
@@ -163,10 +207,10 @@ void update(const Tensor& target, const Picking& picking, const Tensor& values, 
 
 template <class T>
 void add_as(const Tensor& target, const Picking& picking, const Tensor& values, T scale) {
-  update(target, picking, values, [&](const Loop::Tile& tile) {
+  update(target, picking, values, [&](const Loop::Tile& tile, Ruler ruler) {
     const T factor = scale;
     for_each_pair<T>(
-        tile, [factor](const T& listed, T& placed) { placed += factor * listed; },
+        tile, ruler, [factor](const T& listed, T& placed) { placed += factor * listed; },
         [factor](const T* __restrict listed, T* __restrict placed, int64_t count) {
           for (int64_t i = 0; i < count; ++i) placed[i] += factor * listed[i];
         });
@@ -187,9 +231,9 @@ void read_picked(const Tensor& out, const Tensor& input, const Picking& picking)
   const Access target = Access::write(out);
   const Loop loop = places.loop(picking.sizes, target.data(), strides_as_picked(out, target, picking.sizes.size()));
   visit_bits(out.dtype(), [&]<class T>() {
-    loop.for_each_tile(kGrain / 2, [](const Loop::Tile& tile) {
+    loop.for_each_tile(kGrain / 2, [&](const Loop::Tile& tile) {
       for_each_pair<T>(
-          tile, [](T& listed, const T& placed) { listed = placed; },
+          tile, places.ruler(), [](T& listed, const T& placed) { listed = placed; },
           [](T* listed, const T* placed, int64_t count) { std::memcpy(listed, placed, count * sizeof(T)); });
     });
   });
@@ -197,9 +241,9 @@ void read_picked(const Tensor& out, const Tensor& input, const Picking& picking)
 
 void write_picked(const Tensor& target, const Picking& picking, const Tensor& values) {
   visit_bits(target.dtype(), [&]<class T>() {
-    update(target, picking, values, [](const Loop::Tile& tile) {
+    update(target, picking, values, [](const Loop::Tile& tile, Ruler ruler) {
       for_each_pair<T>(
-          tile, [](const T& listed, T& placed) { placed = listed; },
+          tile, ruler, [](const T& listed, T& placed) { placed = listed; },
           [](const T* listed, T* placed, int64_t count) { std::memcpy(placed, listed, count * sizeof(T)); });
     });
   });

@@ -1,4 +1,4 @@
-// The three loops behind every operator that takes an index. Each checks all indices before it touches an element.
+// The three loops behind every operator that takes an index. Those that write check all indices first.
 #pragma once
 
 #include "ops/picking.h"

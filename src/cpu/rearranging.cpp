@@ -1,15 +1,27 @@
-// Kernels that are one strided copy, seen the right way.
+// Kernels that are a few strided copies, seen the right way.
 #include "ops/rearranging.h"
 
 #include <algorithm>
+#include <cstring>
 
+#include "core/threads.h"
 #include "cpu/backend.h"
 #include "cpu/convert.h"
 #include "cpu/dense.h"
 #include "ops/padding.h"
+#include "ops/reshape.h"
 
 namespace rushlight::cpu {
 namespace {
+
+template <class Bits>
+void reverse_rows(const Loop::Tile& tile) {
+  for (int64_t row = 0; row < tile.rows; ++row) {
+    Bits* __restrict to = &tile.planes[0].at<Bits>(row, 0);
+    const Bits* __restrict from = &tile.planes[1].at<Bits>(row, 0);
+    for (int64_t i = 0, count = tile.columns; i < count; ++i) to[i] = from[-i];
+  }
+}
 
 void flip(const Tensor& out, const Tensor& input, Ints dims) {
   const DimSet flipped(dims, input.dim());
@@ -21,7 +33,16 @@ void flip(const Tensor& out, const Tensor& input, Ints dims) {
     first += (input.sizes()[dim] - 1) * strides[dim] * input.itemsize();
     strides[dim] = -strides[dim];
   }
-  copy_elements({out, Access::write(out)}, {first, input.sizes(), strides, input.dtype()});
+  const Access target = Access::write(out);
+  const Converter copy = converter(out.dtype(), out.dtype());
+  const Loop loop(out.sizes(), {{out, target}, {first, input.sizes(), strides, input.dtype()}});
+  loop.for_each_tile(kGrain / 2, [&](const Loop::Tile& tile) {
+    if (tile.planes[0].column_step == out.itemsize() && tile.planes[1].column_step == -out.itemsize()) {
+      visit_bits(out.dtype(), [&]<class Bits>() { reverse_rows<Bits>(tile); });
+    } else {
+      copy(tile.planes[0], tile.planes[1], tile.rows, tile.columns);
+    }
+  });
 }
 
 void repeat(const Tensor& out, const Tensor& input, Ints repeats) {
@@ -74,11 +95,59 @@ void constant_pad(const Tensor& out, const Tensor& input, Ints amounts, Scalar v
   copy_elements(inside, kept);
 }
 
+/// Copies each combination of the stretches of the dimensions that `amounts` pads, from `dim` backward.
+void copy_stretches(const Strided& to, const Strided& from, int64_t dim, Ints amounts, std::string_view mode) {
+  if (amounts.empty()) {
+    copy_elements(to, from);
+    return;
+  }
+  const int64_t unit = itemsize(to.dtype);
+  Dims to_sizes(to.sizes);
+  Dims from_sizes(from.sizes);
+  Dims from_strides(from.strides);
+  for (const ops::PadStretch& stretch : ops::pad_stretches(from.sizes[dim], amounts[0], amounts[1], mode)) {
+    to_sizes[dim] = from_sizes[dim] = stretch.length;
+    from_strides[dim] = stretch.step * from.strides[dim];
+    copy_stretches({to.data + stretch.start * to.strides[dim] * unit, to_sizes, to.strides, to.dtype},
+                   {from.data + stretch.origin * from.strides[dim] * unit, from_sizes, from_strides, from.dtype},
+                   dim - 1, amounts.from(2), mode);
+  }
+}
+
+void repeating_pad(const Tensor& out, const Tensor& input, Ints amounts, std::string_view mode) {
+  const Access source = Access::read(input);
+  copy_stretches({out, Access::write(out)}, {input, source}, input.dim() - 1, amounts, mode);
+}
+
+template <bool IsLower>
+void triangle(const Tensor& out, const Tensor& input, int64_t diagonal) {
+  const DenseInput source(input, input.dtype());
+  const int64_t rows = out.size(-2);
+  const int64_t columns = out.size(-1);
+  const int64_t width = columns * out.itemsize();
+  const int64_t first_cut = std::clamp(diagonal, -rows, columns) + (IsLower ? 1 : 0);
+  parallel_for(out.numel() / columns, grain_for(columns), [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; ++row) {
+      const int64_t cut = std::clamp<int64_t>(first_cut + row % rows, 0, columns) * out.itemsize();
+      std::byte* to = out.data() + row * width;
+      const std::byte* from = source.data<std::byte>() + row * width;
+      std::memcpy(to + (IsLower ? 0 : cut), from + (IsLower ? 0 : cut), IsLower ? cut : width - cut);
+      std::memset(to + (IsLower ? cut : 0), 0, IsLower ? width - cut : cut);
+    }
+  });
+}
+
 const KernelFamily family([] {
+  implement(ops::reshaped_copy, [](const Tensor& out, const Tensor& input) {
+    copy_elements(out.alias(input.sizes(), contiguous_strides(input.sizes()), 0), input);
+  });
   implement(ops::flip, flip);
   implement(ops::repeat, repeat);
   implement(ops::repeat_positions, repeat_positions);
   implement(ops::constant_pad, constant_pad);
+  implement(ops::repeating_pad, repeating_pad);
+  implement(ops::tril, triangle<true>);
+  implement(ops::triu, triangle<false>);
 });
 
 }  // namespace

@@ -215,7 +215,7 @@ const Op masked_scatter{{
                 source.numel(), " elements");
           Tensor result = clone(values, MemoryFormat::Contiguous);
           index_put.in_place(result, places, narrow(reshape(source, source.numel()), 0, 0, count));
-          return input.dim() == 0 && mask.dim() == 0 ? clone(view(result, Ints())) : result;
+          return input.dim() == 0 && mask.dim() == 0 ? reshaped_copy(result, Ints()) : result;
         },
 }};
 

@@ -42,10 +42,6 @@ int64_t range_length(Scalar start, Scalar end, Scalar step) {
 
 }  // namespace
 
-Tensor counting(int64_t start, int64_t end, const Tensor& model) {
-  return arange(start, end, 1, DType::Int64, model.device());
-}
-
 const Op arange_from_zero{{
     .signature = "arange(Scalar end, *, dtype? dtype=None, device? device=None)",
     .doc = "0, 1, 2 and so on, up to but not including end.",

@@ -8,7 +8,6 @@
 #include "ops/format.h"
 #include "ops/indexing.h"
 #include "ops/joining.h"
-#include "ops/logic.h"
 #include "ops/ranges.h"
 #include "ops/reshape.h"
 #include "ops/splitting.h"
@@ -42,18 +41,13 @@ Tensor repeat_each(const Tensor& input, int64_t repeats, OptionalInt dim, Option
   const Tensor source = dim ? input : flatten(input);
   const int64_t length = times(source.size(dim.value_or(0)), repeats);
   check_output_size(output_size, length);
-  return index_select(source, dim.value_or(0), floor_divide(counting(0, length, input), std::max<int64_t>(repeats, 1)));
+  const Tensor positions = arange(0, length, 1, DType::Int64, input.device());
+  return index_select(source, dim.value_or(0), floor_divide(positions, std::max<int64_t>(repeats, 1)));
 }
 
-/// Zeroes the elements for which `is_dropped(column - row, diagonal)` holds.
-Tensor triangle(const Tensor& input, int64_t diagonal, const Op& is_dropped) {
+Tensor empty_matrices(const Tensor& input) {
   check(input.dim() >= 2, "expected at least 2 dimensions, but the shape is ", input.sizes());
-  if (input.numel() == 0) return clone(input);
-  const int64_t rows = input.size(-2);
-  const int64_t columns = input.size(-1);
-  const int64_t first = std::clamp(diagonal, -rows, columns);
-  const Tensor mask = is_dropped(counting(0, columns, input), unsqueeze(counting(first, first + rows, input), 1));
-  return contiguous(masked_fill(input, mask, 0));
+  return Tensor::empty(input.sizes(), input.dtype(), input.device());
 }
 
 }  // namespace
@@ -84,7 +78,7 @@ const Op roll{{
         [](const Tensor& input, Ints shifts, Ints dims) {
           check(!shifts.empty() && shifts.size() == std::max<int64_t>(dims.size(), 1), "the shifts ", shifts,
                 " do not match the dimensions ", dims);
-          if (dims.empty()) return view(roll_along(flatten(input), shifts[0], 0), input.sizes());
+          if (dims.empty()) return reshaped_copy(roll_along(flatten(input), shifts[0], 0), input.sizes());
           Tensor result = input;
           for (int64_t i = 0; i < dims.size(); ++i) result = roll_along(result, shifts[i], dims[i]);
           return result;
@@ -158,14 +152,16 @@ const Op tril{{
     .signature = "tril(Tensor input, int diagonal=0)",
     .doc = "Zeroes each matrix above the given diagonal. 0 is the main one, and positive ones lie above it.",
     .traits = InPlace,
-    .composite = [](const Tensor& input, int64_t offset) { return triangle(input, offset, gt); },
+    .shape = empty_matrices,
+    .gradient = [](const Tensor& grad, const Tensor& /*input*/, int64_t offset) { return tril(grad, offset); },
 }};
 
 const Op triu{{
     .signature = "triu(Tensor input, int diagonal=0)",
     .doc = "Zeroes each matrix below the given diagonal. 0 is the main one, and positive ones lie above it.",
     .traits = InPlace,
-    .composite = [](const Tensor& input, int64_t offset) { return triangle(input, offset, lt); },
+    .shape = empty_matrices,
+    .gradient = [](const Tensor& grad, const Tensor& /*input*/, int64_t offset) { return triu(grad, offset); },
 }};
 
 const Op diag{{

@@ -1,8 +1,6 @@
 // Operators that change the shape and keep the order of the elements.
 #include "ops/reshape.h"
 
-#include "ops/copy.h"
-
 namespace rushlight::ops {
 namespace {
 
@@ -108,13 +106,23 @@ const Op view_dtype{{
         },
 }};
 
+// Not a view of a clone, which would be subject to the rules for views although nobody else can reach its base.
+const Op reshaped_copy{{
+    .signature = "_reshaped_copy(Tensor input, int[] shape)",
+    .doc = "A contiguous copy of the elements in another shape.",
+    .traits = Internal,
+    .shape = [](const Tensor& input,
+                Ints shape) { return Tensor::empty(infer_shape(shape, input.numel()), input.dtype(), input.device()); },
+    .gradient = reshape_back,
+}};
+
 const Op reshape{{
     .signature = "reshape(Tensor input, int... shape)",
     .doc = "The same elements in another shape, in which one size may be -1: a view if possible, or else a copy.",
     .composite =
         [](const Tensor& input, Ints shape) {
           const bool can_view = input.is_contiguous() || strides_as(input, infer_shape(shape, input.numel()));
-          return view(can_view ? input : clone(input, MemoryFormat::Contiguous), shape);
+          return can_view ? view(input, shape) : reshaped_copy(input, shape);
         },
 }};
 
@@ -152,7 +160,8 @@ const Op flatten{{
 const Op ravel{{
     .signature = "ravel(Tensor input)",
     .doc = "The elements as a contiguous vector: a view if the tensor is contiguous, or else a copy.",
-    .composite = [](const Tensor& input) { return view(contiguous(input), input.numel()); },
+    .composite =
+        [](const Tensor& input) { return (input.is_contiguous() ? view : reshaped_copy)(input, input.numel()); },
 }};
 
 const Op unflatten{{

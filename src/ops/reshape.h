@@ -4,6 +4,6 @@
 
 namespace rushlight::ops {
 
-extern const Op view, reshape, flatten, unflatten, squeeze, unsqueeze;
+extern const Op view, reshape, reshaped_copy, flatten, unflatten, squeeze, unsqueeze;
 
 }  // namespace rushlight::ops

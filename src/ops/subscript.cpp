@@ -3,7 +3,8 @@
 #include <algorithm>
 
 #include "core/host.h"
-#include "dispatch/call.h"
+#include "dispatch/history.h"
+#include "dispatch/modes.h"
 #include "ops/copy.h"
 #include "ops/indexing.h"
 #include "ops/logic.h"
@@ -131,7 +132,11 @@ Tensor Subscript::resolve() {
     for (int64_t i = 0; i < left_over && precedes_index; ++i) indices_.insert(ellipsis_index_, {});
   }
   if (keeps_all_ && !indices_.empty()) return input_;
-  return std::move(call(subscript, {input_, Ints(steps_)})[0]);
+  if (input_.requires_grad() || modes.interceptor != nullptr) return subscript(input_, Ints(steps_));
+  // With nothing to record, this is all that a call would do, and loops over elements feel the rest.
+  Tensor result = follow_steps(input_, steps_);
+  link_view(result, input_);
+  return result;
 }
 
 Tensor Subscript::read() {

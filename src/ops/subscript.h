@@ -35,7 +35,11 @@ class Subscript {
 
  private:
   void add(Step step, int64_t consumed, int64_t produced, int64_t a = 0, int64_t b = 0, int64_t c = 0) {
-    steps_.extend({static_cast<int64_t>(step), a, b, c});
+    // One by one: copying a braced list reads it back in wider pieces than it was written in, which stalls.
+    steps_.push_back(static_cast<int64_t>(step));
+    steps_.push_back(a);
+    steps_.push_back(b);
+    steps_.push_back(c);
     consumed_ += consumed;
     produced_ += produced;
     keeps_all_ = keeps_all_ && step == Step::Keep;

@@ -1,5 +1,8 @@
 import numpy as np
+import pytest
 from operator_cases import ALL, NUMBERS, WIDE_FLOATS, Data, case, check_cases, refusal
+
+pytestmark = pytest.mark.filterwarnings("ignore:The reduce argument")
 
 BLOCK = Data(3, 4, 2, 5)
 LARGE = Data(70, 40, 33)
@@ -95,6 +98,7 @@ test_elements = check_cases(
     *(case("gather", BLOCK, dim, positions(2, 4, 2, 3, below=2), dtypes=SOME) for dim in (0, 1, 2, -1)),
     case("gather", Data(4), 0, index([3, 3, 0, 1, 3], "int32")),
     case("gather", Data(4), 0, index(2)),
+    case(lambda m, x, rows: x.gather(1, rows.expand(3, 6, 20)), Data(3, 4, 20), positions(3, 6, 1, below=4)),
     case("gather", Data(), 0, index([0, 0]), orders=0),
     case("gather", BLOCK, 0, index([]), orders=0),
     case("gather", LARGE, 1, positions(70, 50, 33, below=40), **BULK),

@@ -117,6 +117,7 @@ test_padding = check_cases(
     ),
     case(PAD, Data(1, 2, 3), (7, 5), "replicate"),
     case(PAD, Data(1, 2, 3), (3, 3), "circular"),
+    *(case(PAD, Data(2, 4), amounts, mode) for mode in MODES[:2] for amounts in ((-5, 3), (3, -5), (-3, 2))),
     case(from_channels_last(lambda m, x: m.nn.functional.pad(x, (1, 2, 2, 1))), BLOCK),
     case(from_channels_last(lambda m, x: m.nn.functional.pad(x, (1, 2, 2, 1), "reflect")), BLOCK),
     refusal(PAD, BLOCK, (1,)),
