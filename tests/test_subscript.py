@@ -40,7 +40,9 @@ def random_key(rng, shape):
 
     while dim < len(shape) and rng.random() < 0.9:
         size = shape[dim]
-        kind = rng.choice(["int", "slice", "new", "rest", "bool", "index", "mask"], p=[0.15, 0.3, 0.1, 0.1, 0.03, 0.22, 0.1])
+        kind = rng.choice(
+            ["int", "slice", "new", "rest", "bool", "index", "mask"], p=[0.15, 0.3, 0.1, 0.1, 0.03, 0.22, 0.1]
+        )
         if kind == "int":
             position = int(rng.integers(-size, size + 1 if rng.random() < 0.1 else max(size, 1)))
             key.append([position, np.int32(position), Index(np.array(position))][rng.integers(3)])

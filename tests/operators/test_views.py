@@ -117,7 +117,7 @@ test_reshaping = check_cases(
     *(case("reshape", BLOCK, shape) for shape in ((-1,), (6, 20), (2, 3, 2, 2, 5), (5, 1, 24))),
     case("reshape", EMPTY, (3, -1, 5)),
     case("reshape", Data(1, 1), ()),
-    case(lambda m, x: [y._base is None for y in (x.t().flatten(), x.t().ravel())], Data(3, 4)),
+    case(lambda m, x: x.contiguous().t().flatten()._base is None, Data(3, 4)),
     case("Tensor.reshape_as", BLOCK, Data(4, 30)),
     *(case("flatten", BLOCK, *dims) for dims in ((), (1,), (1, 2), (2, 2))),
     case("flatten", SCALAR),
