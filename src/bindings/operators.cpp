@@ -3,6 +3,7 @@
 
 #include <structmember.h>
 
+#include <algorithm>
 #include <map>
 
 #include "dispatch/call.h"
@@ -197,6 +198,15 @@ PyTypeObject* make_type(const char* name, bool is_method) {
   return reinterpret_cast<PyTypeObject*>(owned(PyType_FromSpec(&spec)).release().ptr());
 }
 
+/// PyTorch offers in-place functions for operators of one tensor; the others it has only as methods.
+bool has_public_in_place_function(const Op& op) {
+  const auto is_required_tensor = [](const Parameter& parameter) {
+    return parameter.takes_tensors() && !parameter.has_default();
+  };
+  return op.has(InPlace) && !op.has(MethodOnly | Internal | View) &&
+         std::ranges::count_if(op.schema().parameters, is_required_tensor) == 1;
+}
+
 void add_overload(Namespace& space, const Op& op, std::string_view name, bool is_in_place) {
   const std::string full_name = text(name, is_in_place ? "_" : "");
   OverloadSet& set = space[full_name];
@@ -243,12 +253,7 @@ void bind_operators(nb::module_& module) {
     for (const std::string_view name : names) {
       if (!op->has(InPlaceOnly | MethodOnly)) add_overload(functions, *op, name, false);
       if (!op->has(InPlaceOnly | MethodOnly | Internal)) public_names.append(nb::str(name.data(), name.size()));
-      // As in PyTorch, an in-place form is a public function only if it involves no second tensor.
-      if (op->has(InPlace) && !op->has(MethodOnly | Internal | View) &&
-          (parameters.size() == 1 || parameters[1].type > ParameterType::OptionalTensorList ||
-           parameters[1].has_default())) {
-        public_names.append(text(name, "_").c_str());
-      }
+      if (has_public_in_place_function(*op)) public_names.append(text(name, "_").c_str());
       if (!op->has(InPlaceOnly) && is_method) add_overload(methods, *op, name, false);
       if (op->has(InPlace | InPlaceOnly)) add_overload(functions, *op, name, true);
       if (op->has(InPlace | InPlaceOnly) && is_method) add_overload(methods, *op, name, true);
