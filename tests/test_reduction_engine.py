@@ -36,6 +36,7 @@ def test_any_strides_and_dimensions_agree_with_numpy(dtype):
         dims = tuple(int(dim) for dim in rng.permutation(array.ndim)[: rng.integers(1, array.ndim + 1)])
         pairs = {
             "sum": (tensor.sum(dims, dtype=rushlight.float64), wide.sum(dims)),
+            "mean": (tensor.mean(dims, dtype=rushlight.float32), wide.mean(dims).astype(np.float32)),
             "amax": (tensor.amax(dims), wide.max(dims)),
             "amin": (tensor.amin(dims), wide.min(dims)),
             "count_nonzero": (tensor.count_nonzero(dims), np.count_nonzero(wide, dims)),
@@ -46,7 +47,7 @@ def test_any_strides_and_dimensions_agree_with_numpy(dtype):
             np.testing.assert_array_equal(to_numpy(got), want, f"{name} {array.shape} {tensor.stride()} {dims}")
 
 
-@pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-7), ("float64", 1e-12)])
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 3e-7), ("float64", 1e-12)])
 @pytest.mark.parametrize(
     ("shape", "dim"), [((3_000_000,), 0), ((1_000_000, 3), 0), ((3, 1_000_000), 1), ((200_000, 16), 0)]
 )

@@ -8,7 +8,7 @@
 #include <hwy/foreach_target.h>
 
 #include "cpu/simd/family.h"
-#include "cpu/simd/pack.h"
+#include "cpu/simd/runs.h"
 
 namespace rushlight::cpu {
 void register_fold(FoldKind kind, const Fold& fold);
@@ -74,9 +74,12 @@ class Folding {
   static Fold describe() { return {dtype_of<T>, dtype_of<Total>, start, along_rows, down_columns, merge}; }
 
  private:
-  using V = Pack<Total>;
-  using M = Monoid<Total>;
-  using Centre = std::conditional_t<Kind == FoldKind::FirstMatch, T, Total>;
+  // Widening every float halves the speed of a sum, so a few terms add up first. Their error does not grow with length.
+  static constexpr bool kWidensLate = Kind == FoldKind::Sum && !std::is_same_v<T, Total>;
+  using Lane = std::conditional_t<kWidensLate, T, Total>;
+  using V = Pack<Lane>;
+  using M = Monoid<Lane>;
+  using Centre = std::conditional_t<Kind == FoldKind::FirstMatch, T, Lane>;
   static constexpr int64_t kLanes = V::kLanes;
   static constexpr bool kHasCentres =
       Kind == FoldKind::Deviation || Kind == FoldKind::SquaredDeviation || Kind == FoldKind::FirstMatch;
@@ -102,11 +105,13 @@ class Folding {
       return across_lanes<Lanes / 2>(M::combine(x, hn::SlideDownLanes(typename V::Tag(), x.raw, Lanes / 2)));
   }
 
-  static void start(void* totals, int64_t count) { std::fill_n(static_cast<Total*>(totals), count, M::kIdentity); }
+  static void start(void* totals, int64_t count) {
+    std::fill_n(static_cast<Total*>(totals), count, Monoid<Total>::kIdentity);
+  }
 
   static HWY_INLINE V fold_row(const T* x, int64_t count, V centre, V position, V advance) {
     const auto next = [&](int64_t i, int64_t available) HWY_ATTR {
-      const V result = term(load_as<Total>(x + i, available), centre, position);
+      const V result = term(load_as<Lane>(x + i, available), centre, position);
       position = position + advance;
       return result;
     };
@@ -127,7 +132,7 @@ class Folding {
     }
     for (; i + kLanes <= count; i += kLanes) a = M::combine(a, next(i, kLanes));
     if (i < count) {
-      const Condition<Total> is_element{hn::FirstN(typename V::Tag(), count - i)};
+      const Condition<Lane> is_element{hn::FirstN(typename V::Tag(), count - i)};
       a = M::combine(a, select(is_element, next(i, count - i), M::kIdentity));
     }
     return across_lanes(a);
@@ -140,7 +145,28 @@ class Folding {
       const V centre = kHasCentres ? static_cast<const Centre*>(block.centres)[row] : 0;
       const T* x = static_cast<const T*>(block.data) + row * block.row_stride;
       Total& total = static_cast<Total*>(totals)[row];
-      total = hn::GetLane(M::combine(total, fold_row(x, block.columns, centre, positions, advance)).raw);
+      if constexpr (kWidensLate) {
+        constexpr int64_t kChunk = 4 * kTermsInBlock * kLanes;
+        Total sum = 0;
+        for (int64_t i = 0; i < block.columns; i += kChunk) {
+          sum += hn::GetLane(fold_row(x + i, std::min(kChunk, block.columns - i), centre, positions, advance).raw);
+        }
+        total += sum;
+      } else {
+        total = hn::GetLane(M::combine(total, fold_row(x, block.columns, centre, positions, advance)).raw);
+      }
+    }
+  }
+
+  static HWY_INLINE void take_in(Total* totals, V result, int64_t width) {
+    if constexpr (!kWidensLate) {
+      M::combine(V::load(totals, width), result).store(totals, width);
+    } else if (width == kLanes) {
+      add_widened(totals, result);
+    } else {
+      std::array<Lane, kLanes> lanes;
+      result.store(lanes.data());
+      for (int64_t i = 0; i < width; ++i) totals[i] += lanes[i];
     }
   }
 
@@ -153,14 +179,14 @@ class Folding {
       const V first_position = block.first_position + row * block.position_step;
       const auto fold_strip = [&](int64_t column, int64_t width) HWY_ATTR {
         const T* x = static_cast<const T*>(block.data) + row * block.row_stride + column;
-        const V centre = kHasCentres ? load_as<Total>(static_cast<const Centre*>(block.centres) + column, width) : V(0);
+        const V centre = kHasCentres ? load_as<Lane>(static_cast<const Centre*>(block.centres) + column, width) : V(0);
         V position = first_position;
-        V result = term(load_as<Total>(x, width), centre, position);
+        V result = term(load_as<Lane>(x, width), centre, position);
         for (int64_t i = 1; i < rows; ++i) {
           position = position + advance;
-          result = M::combine(result, term(load_as<Total>(x + i * block.row_stride, width), centre, position));
+          result = M::combine(result, term(load_as<Lane>(x + i * block.row_stride, width), centre, position));
         }
-        M::combine(V::load(totals + column, width), result).store(totals + column, width);
+        take_in(totals + column, result, width);
       };
       int64_t column = 0;
       for (; column + kLanes <= block.columns; column += kLanes) fold_strip(column, kLanes);
@@ -171,7 +197,7 @@ class Folding {
   static void merge(void* totals, const void* others, int64_t count) {
     for (int64_t i = 0; i < count; ++i) {
       Total& total = static_cast<Total*>(totals)[i];
-      total = hn::GetLane(M::combine(total, static_cast<const Total*>(others)[i]).raw);
+      total = hn::GetLane(Monoid<Total>::combine(total, static_cast<const Total*>(others)[i]).raw);
     }
   }
 };
@@ -189,7 +215,10 @@ void implement_folds_of() {
   implement_fold<FoldKind::Min, Least, T, T>();
   implement_fold<FoldKind::CountNonzero, Adding, T>();
   implement_fold<FoldKind::FirstMatch, Least, T>();
-  if constexpr (std::is_floating_point_v<T>) implement_fold<FoldKind::SquaredDeviation, Adding, T>();
+  if constexpr (std::is_floating_point_v<T>) {
+    implement_fold<FoldKind::Deviation, Adding, T>();
+    implement_fold<FoldKind::SquaredDeviation, Adding, T>();
+  }
 }
 
 }  // namespace
@@ -198,7 +227,6 @@ void implement_folds() {
   implement_folds_of<float>();
   implement_folds_of<double>();
   implement_folds_of<int64_t>();
-  implement_fold<FoldKind::Deviation, Adding, double>();
 }
 
 }  // namespace rushlight::cpu::HWY_NAMESPACE

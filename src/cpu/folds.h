@@ -7,13 +7,13 @@ namespace rushlight::cpu {
 
 /// Unless a kind says otherwise, floats add up in double and integers in int64.
 enum class FoldKind : uint8_t {
-  Sum,
+  Sum,  ///< short runs of float32 add up before they are widened
   Product,
   Max,               ///< in the elements' own type; NaN wins
   Min,               ///< likewise
   CountNonzero,      ///< NaN counts
-  Deviation,         ///< the sum of element - centre; for float64 only
-  SquaredDeviation,  ///< the sum of (element - centre)², with centres in double; for floats only
+  Deviation,         ///< the sum of element - centre, with centres in double; for floats only
+  SquaredDeviation,  ///< the sum of (element - centre)², likewise
   FirstMatch,        ///< the lowest position of an element that equals its centre or is NaN; centres are elements
 };
 

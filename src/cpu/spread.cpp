@@ -9,11 +9,14 @@
 namespace rushlight::cpu {
 namespace {
 
+constexpr Totals<double> kOrigin{};
+
+/// Equal elements have exactly their value as the mean, so that their variance is 0.
 void find_means(const Reduction::Group& group, DType dtype, double length, Totals<double>& means) {
-  group.fold(fold_of(FoldKind::Sum, dtype), means);
+  group.fold(fold_of(FoldKind::Deviation, dtype), means, kOrigin.data());
   for (int64_t i = 0; i < group.size(); ++i) means[i] /= length;
   if (dtype != DType::Float64) return;
-  // With no wider type to add up in, the mean of equal elements can miss them, and their variance would not be 0.
+  // With no wider type to add up in, a second pass has to find the rounding error.
   Totals<double> excess;
   group.fold(fold_of(FoldKind::Deviation, dtype), excess, means.data());
   for (int64_t i = 0; i < group.size(); ++i) {
@@ -41,7 +44,6 @@ void moments(const Launch& launch, const Tensor& input, Ints dim, double correct
 }
 
 void euclidean_norm(const Tensor& out, const Tensor& input, Ints dim) {
-  static constexpr Totals<double> kOrigin{};
   Reduction(input, DimSet::or_all(dim, input.dim())).for_each_group([&](const Reduction::Group& group) {
     Totals<double> norms;
     group.fold(fold_of(FoldKind::SquaredDeviation, input.dtype()), norms, kOrigin.data());

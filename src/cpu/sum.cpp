@@ -23,9 +23,9 @@ void reduce(const Tensor& out, const Tensor& input, DimSet dims, FoldKind kind, 
   is_floating(dtype) ? run(double{}) : run(int64_t{});
 }
 
-/// Floats add up in double whatever they are read as, so they need no converting on the way to another float dtype.
+/// Totals are doubles, so float64 needs no converting on the way to a narrower float.
 DType element_dtype(const Tensor& out, const Tensor& input) {
-  return is_floating(out.dtype()) && is_floating(input.dtype()) ? input.dtype() : out.dtype();
+  return is_floating(out.dtype()) && input.dtype() == DType::Float64 ? DType::Float64 : out.dtype();
 }
 
 constexpr auto kUnchanged = [](auto total, auto /*length*/) { return total; };

@@ -1,6 +1,8 @@
 // Losses that compare each element with its own target.
 #include "ops/pointwise_losses.h"
 
+#include <limits>
+
 #include "core/host.h"
 #include "dispatch/pointwise.h"
 #include "ops/arithmetic.h"
@@ -14,8 +16,10 @@ namespace {
 
 constexpr uint32_t kLossOfElements = Pointwise | FloatOnly | Internal;
 
-/// The gradients of a function of input - target.
-Tensors opposite(const Backward& b, const Tensor& grad) { return {grad, b.needs(1) ? -grad : Tensor()}; }
+Tensors huber_gradient(const Backward& b, const Tensor& input, const Tensor& target, double delta, double divisor) {
+  const Tensor grad = huber_backward(b.grad(), input, target, delta, divisor);
+  return {grad, b.needs(1) ? -grad : Tensor()};
+}
 
 void warn_of_broadcast(const Tensor& input, const Tensor& target) {
   if (input.sizes() == target.sizes()) return;
@@ -64,16 +68,24 @@ const Op squared_error{{
     .signature = "_squared_error(Tensor input, Tensor target)",
     .traits = kLossOfElements,
     .saves = "input, target",
-    .gradient = [](const Backward& b, const Tensor& input,
-                   const Tensor& target) { return opposite(b, (input - target) * 2 * b.grad()); },
+    .gradient =
+        [](const Backward& b, const Tensor& input, const Tensor& target) {
+          return huber_gradient(b, input, target, std::numeric_limits<double>::infinity(), 0.5);
+        },
 }};
 
 const Op huber{{
     .signature = "_huber(Tensor input, Tensor target, float delta, float divisor)",
     .traits = kLossOfElements,
     .saves = "input, target",
-    .gradient = [](const Backward& b, const Tensor& input, const Tensor& target, double delta,
-                   double divisor) { return opposite(b, clamp(input - target, -delta, delta) / divisor * b.grad()); },
+    .gradient = huber_gradient,
+}};
+
+const Op huber_backward{{
+    .signature = "_huber_backward(Tensor grad, Tensor input, Tensor target, float delta, float divisor)",
+    .traits = kLossOfElements,
+    .composite = [](const Tensor& grad, const Tensor& input, const Tensor& target, double delta,
+                    double divisor) { return clamp(input - target, -delta, delta) / divisor * grad; },
 }};
 
 const Op probability_entropy{{

@@ -15,6 +15,14 @@ struct Huber {
   }
 };
 
+struct HuberBackward {
+  template <class V>
+  static V apply(V grad, V x, V target, V delta, V divisor) {
+    const V error = x - target;
+    return select(abs(error) > delta, copysign(delta, error), error) / divisor * grad;
+  }
+};
+
 struct ProbabilityEntropy {
   template <class V>
   static V apply(V p, V target) {
