@@ -85,8 +85,8 @@ class BasicBlock(_Block):
 
     def _branch(self, x: Tensor) -> Tensor:
         x = self.relu(self.bn1(self.conv1(x)))
-        x = self.bn2(self.conv2(x))
-        return x
+        residual: Tensor = self.bn2(self.conv2(x))
+        return residual
 
 
 class Bottleneck(_Block):
@@ -118,8 +118,8 @@ class Bottleneck(_Block):
     def _branch(self, x: Tensor) -> Tensor:
         x = self.relu(self.bn1(self.conv1(x)))
         x = self.relu(self.bn2(self.conv2(x)))
-        x = self.bn3(self.conv3(x))
-        return x
+        residual: Tensor = self.bn3(self.conv3(x))
+        return residual
 
 
 class ResNet(nn.Module):
