@@ -92,11 +92,6 @@ Tensors compute(const Op& op, Args args, const Survey& found) {
   } else if (op.shape) {
     results = op.shape(args);
   }
-  if (op.has(View)) {
-    if (op.has(NoGradient)) return results;
-    for (const Tensor& view : results) link_view(view, args[0].tensor());
-    return results;
-  }
   if (!op.has(Pointwise)) announce_written_arguments(op, args);
   if (results.empty()) return launch(op, args, {}, found);
   launch(op, args, results, found);
@@ -116,8 +111,18 @@ void record(const Op& op, Args args, TensorList results) {
   node->save_results(results);
 }
 
+Tensors make_views(const Op& op, Args args) {
+  Tensors views = op.shape(args);
+  if (op.has(NoGradient)) return views;
+  const Tensor& input = args[0].tensor();
+  for (const Tensor& view : views) link_view(view, input);
+  if (input.requires_grad() && modes.grad_enabled) record(op, args, views);
+  return views;
+}
+
 Tensors run(const Op& op, Args args) {
   if (op.check) op.check(args);
+  if (op.has(View)) return make_views(op, args);
   const Survey found = survey(op, args);
   if (runs_as_composite(op, found)) return op.composite(args);
   Tensors results = compute(op, args, found);
