@@ -118,3 +118,11 @@ def test_a_result_hides_its_layout_until_it_is_flattened():
     np.testing.assert_allclose((out.view(2, -1) + 0).numpy(), want.reshape(2, -1))
     assert not rushlight._C._has_hidden_layout(out)
     np.testing.assert_allclose(part.numpy(), want[:, 2:6].transpose(0, 2, 3, 1) * 2)
+
+
+def _like_a_weight(m, x):
+    empty = rushlight._C.ops._empty_channels_last if m is rushlight else torch.empty
+    return empty(tuple(x.shape), dtype=x.dtype).copy_(x)
+
+
+test_allocation_of_weights = check_cases(case(_like_a_weight, Data(4, 3, 2, 2)))
