@@ -1,0 +1,149 @@
+"""Runs one sample in both frameworks and compares the outcomes."""
+
+import dataclasses
+from collections.abc import Callable
+
+import numpy as np
+import pytest
+import torch
+from opinfo import entries
+from opinfo.gaps import gap_for
+from opinfo.transfer import Arguments
+from opinfo.unspecified import choices, specified_part
+from oracle import assert_matches, dtype_name, to_framework
+
+import rushlight
+
+
+def _flatten(result):
+    return [leaf for item in result for leaf in _flatten(item)] if isinstance(result, tuple | list) else [result]
+
+
+def _is_tensor(value):
+    return isinstance(value, torch.Tensor | rushlight.Tensor)
+
+
+def _outline(result):
+    """All but the values."""
+    return [(dtype_name(x), tuple(x.shape), x.requires_grad) if _is_tensor(x) else None for x in _flatten(result)]
+
+
+def _builtin_type(error):
+    return next(kind for kind in type(error).__mro__ if kind.__module__ == "builtins")
+
+
+def _gradients(framework, outputs, leaves, orders):
+    """For each order, the gradients of a seeded random projection of the order before."""
+    rng, found = np.random.default_rng(0), []
+    for order in range(orders):
+        outputs = [output for output in _flatten(outputs) if _is_tensor(output)]
+        # Eighths are exact in every dtype, so the widened run gets the same seeds.
+        seeds = [to_framework(framework, rng.integers(-8, 9, tuple(x.shape)) / 8, dtype_name(x)) for x in outputs]
+        pairs = [(output, seed) for output, seed in zip(outputs, seeds, strict=True) if output.requires_grad]
+        again = order + 1 < orders
+        outputs, seeds = [output for output, _ in pairs], [seed.requires_grad_(again) for _, seed in pairs]
+        grads = [None] * len(leaves)
+        if outputs:
+            grads = framework.autograd.grad(outputs, leaves, seeds, create_graph=again, allow_unused=True)
+        outputs = [framework.zeros_like(x) if grad is None else grad for x, grad in zip(leaves, grads, strict=True)]
+        found.append(outputs)
+        leaves = leaves + seeds
+    return found
+
+
+@dataclasses.dataclass
+class Replay:
+    """One way to run an entry's samples. `path` replaces the entry's own operator, and `out` passes `out=`."""
+
+    entry: object
+    orders: int = 0
+    scattered: bool = False
+    path: str | None = None
+    out: bool = False
+
+    def _function(self, framework) -> Callable:
+        return entries.find(framework, self.path) if self.path else entries.operator(self.entry, framework)
+
+    def _call(self, arguments):
+        framework, args, kwargs = arguments.framework, list(arguments.args), arguments.kwargs
+        function = self._function(framework)
+        if self.path and self.path.endswith("_") and not self.path.endswith("__"):
+            args[0] = args[0].clone()
+            result = function(*args, **kwargs)
+            assert result is args[0], "an in-place method returns its tensor"
+            return result
+        result = function(*args, **kwargs)
+        if not self.out:
+            return result
+        outs = [framework.empty(0, dtype=tensor.dtype) for tensor in _flatten(result)]
+        function(*args, **kwargs, out=outs[0] if _is_tensor(result) else tuple(outs))
+        return outs[0] if _is_tensor(result) else tuple(outs)
+
+    def _outcome(self, framework, sample, widened=False):
+        arguments = Arguments(framework, sample, scattered=self.scattered, widened=widened)
+        result = self._call(arguments)
+        outcome = {"outline": _outline(result), "result": specified_part(self.entry, arguments, result)}
+        outcome["choices"] = choices(self.entry, result)
+        # Shows both a write that should not happen, and one that should, such as to running statistics.
+        outcome["arguments afterwards"] = arguments.tensors
+        if arguments.leaves:
+            outcome["gradients"] = _gradients(framework, outcome["result"], arguments.leaves, self.orders)
+        return outcome
+
+    def check(self, sample):
+        if gap_for(self.entry, sample):
+            with pytest.raises((AttributeError, NotImplementedError, TypeError)):
+                self._outcome(rushlight, sample)
+            return
+        state = torch.get_rng_state() if entries.may_draw(self.entry) else None
+        oracle = self
+        try:
+            theirs = self._outcome(torch, sample)
+        except Exception as error:
+            # Not every sample suits every form: a broadcast can't be done in place, nor a view taken of any strides.
+            # Where Rushlight manages all the same, it owes the result of the plain form.
+            oracle = Replay(self.entry, self.orders)
+            theirs = oracle._outcome(torch, sample)
+            if isinstance(self._error(rushlight, sample), _builtin_type(error)):
+                return
+        ours = self._outcome(rushlight, sample)
+        assert ours["outline"] == theirs["outline"], f"{ours['outline']} should be {theirs['outline']}"
+        drew = state is not None and not torch.equal(state, torch.get_rng_state())
+        if drew or self.entry.has_nondeterministic_output:
+            return
+        parts = ["result", "arguments afterwards"]
+        if "gradients" in theirs and ours["choices"] == theirs["choices"]:
+            parts.append("gradients")
+        for part in parts:
+            for index, (got, want) in enumerate(zip(_flatten(ours[part]), _flatten(theirs[part]), strict=True)):
+                try:
+                    assert_matches(got, want, label=f"{part}[{index}]")
+                except AssertionError:
+                    if not oracle._matches_exact(got, want, sample, part, index):
+                        raise
+
+    def _matches_exact(self, got, want, sample, part, index):
+        """Where rounding sets the two apart, it is enough to match what PyTorch computes in float64."""
+        if not (_is_tensor(want) and want.is_floating_point()):
+            return False
+        try:
+            exact = _flatten(self._outcome(torch, sample, widened=True)[part])[index]
+            assert_matches(got, exact.to(want.dtype))
+        except (AssertionError, RuntimeError):
+            return False
+        return True
+
+    def _error(self, framework, sample):
+        try:
+            self._outcome(framework, sample)
+        except Exception as error:
+            return error
+        return None
+
+    def check_error(self, sample):
+        """The sample is one of the suite's error inputs, a few of which PyTorch itself accepts."""
+        if gap_for(self.entry, sample):
+            self.check(sample)
+        elif theirs := self._error(torch, sample):
+            ours = self._error(rushlight, sample)
+            assert isinstance(ours, _builtin_type(theirs)), f"got {ours!r}, but PyTorch raises {theirs!r}"

@@ -1,0 +1,118 @@
+"""Replays the samples of the installed PyTorch's `op_db` on every operator that Rushlight offers.
+
+    ./dev test tests/opinfo                                  # all entries, with two further dtypes for each
+    OPINFO_NAMES=sort,nn.functional.pad ./dev test tests/opinfo   # these entries and their variants, in every dtype
+    OPINFO_DTYPES=all ./dev test tests/opinfo                # all entries in every dtype
+
+Names may hold wildcards, as in `special.*`.
+"""
+
+import fnmatch
+import os
+import zlib
+
+import pytest
+import torch
+from opinfo import entries
+from opinfo.failing import FAILING
+from opinfo.gaps import GAPS
+from opinfo.replay import Replay
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+NAMES = [name for name in os.environ.get("OPINFO_NAMES", "").split(",") if name]
+EVERY_DTYPE = bool(NAMES) or os.environ.get("OPINFO_DTYPES") == "all"
+FLOATS = (torch.float64, torch.bfloat16, torch.float16)
+INTEGERS = (torch.int64, torch.uint8, torch.bool)
+FAILURES_SHOWN = 3
+
+
+def _is_named(entry, pattern):
+    return fnmatch.fnmatchcase(entry.name, pattern) or entry.full_name == pattern
+
+
+CHOSEN = [entry for entry in entries.OFFERED if not NAMES or any(_is_named(entry, name) for name in NAMES)]
+
+
+def _further_dtypes(entry):
+    """One floating-point and one integer dtype, picked by the entry's name, so that neighbours cover the others."""
+    for family in (FLOATS, INTEGERS):
+        supported = [dtype for dtype in family if dtype in entry.supported_dtypes("cpu")]
+        if EVERY_DTYPE or not supported:
+            yield from supported
+        else:
+            yield supported[zlib.crc32(entry.full_name.encode()) % len(supported)]
+
+
+def _is_differentiable(entry, dtype):
+    return entry.supports_autograd and dtype in entry.supported_backward_dtypes("cpu") and dtype.is_floating_point
+
+
+def _check_all(check, samples):
+    failures = []
+    for index, sample in enumerate(samples):
+        try:
+            check(sample)
+        except (Exception, pytest.fail.Exception) as error:
+            message = " ".join(str(error).split())[:500]
+            failures.append(f"sample {index}, {sample.summary()}\n    {type(error).__name__}: {message}")
+    if failures:
+        lines = [f"{len(failures)} of {len(samples)} samples fail", *failures[:FAILURES_SHOWN]]
+        pytest.fail("\n".join(lines), pytrace=False)
+
+
+def _replay(entry, dtype, **options):
+    differentiable = _is_differentiable(entry, dtype) and not options.get("out")
+    orders = differentiable + (differentiable and dtype == torch.float64 and entry.supports_gradgrad)
+    _check_all(Replay(entry, orders, **options).check, entries.samples(entry, dtype, differentiable))
+
+
+def _param(entry, label, *values):
+    name = f"{entry.full_name}-{label}"
+    return pytest.param(entry, *values, id=name, marks=[pytest.mark.xfail(strict=True)] * (name in FAILING))
+
+
+@pytest.mark.parametrize(
+    ("entry", "dtype"),
+    [
+        _param(entry, str(dtype).removeprefix("torch."), dtype)
+        for entry in CHOSEN
+        for dtype in (torch.float32, *_further_dtypes(entry))
+    ],
+)
+def test_samples(entry, dtype):
+    _replay(entry, dtype)
+
+
+@pytest.mark.parametrize("entry", [_param(entry, "scattered") for entry in CHOSEN])
+def test_non_contiguous_inputs(entry):
+    _replay(entry, torch.float32, scattered=True)
+
+
+@pytest.mark.parametrize(
+    ("entry", "path"), [_param(entry, path, path) for entry in CHOSEN for path in entries.other_paths(entry)]
+)
+def test_methods_and_aliases(entry, path):
+    _replay(entry, torch.float32, path=path)
+
+
+@pytest.mark.parametrize("entry", [_param(entry, "out") for entry in CHOSEN if entry.supports_out])
+def test_out(entry):
+    _replay(entry, torch.float32, out=True)
+
+
+@pytest.mark.parametrize("entry", [_param(entry, "errors") for entry in CHOSEN if entry.error_inputs_func])
+def test_error_inputs(entry):
+    _check_all(Replay(entry).check_error, entries.error_samples(entry))
+
+
+@pytest.mark.parametrize("name", NAMES or ["*"])
+def test_the_name_is_offered(name):
+    assert any(_is_named(entry, name) for entry in CHOSEN)
+
+
+def test_every_gap_covers_a_sample():
+    offered = {entry.full_name: entry for entry in entries.OFFERED}
+    for gap in GAPS:
+        entry = offered[gap.entry]
+        assert any(map(gap.covers, entries.samples(entry) + entries.error_samples(entry))), gap

@@ -1,0 +1,61 @@
+"""Reduces a result to what PyTorch specifies of it, for the operators that leave something open."""
+
+
+def _dim(arguments, position):
+    return arguments.args[position] if len(arguments.args) > position else arguments.kwargs.get("dim", -1)
+
+
+def _picked(arguments, indices, dim):
+    """The values at `indices`, which don't depend on the choice among equal elements."""
+    source = arguments.args[0].detach()
+    if source.ndim == 0:
+        return indices
+    return source.gather(dim, indices if indices.ndim == source.ndim else indices.unsqueeze(dim))
+
+
+def _sort(arguments, result):
+    if arguments.kwargs.get("stable"):
+        return result
+    dim = _dim(arguments, 1)
+    return result[0], _picked(arguments, result[1], dim), result[1].sort(dim)[0]
+
+
+def _argsort(arguments, result):
+    return _sort(arguments, (None, result))
+
+
+def _topk(arguments, result):
+    dim = _dim(arguments, 2)
+    values, picked = result[0], _picked(arguments, result[1], dim)
+    if arguments.args[4] if len(arguments.args) > 4 else arguments.kwargs.get("sorted", True):
+        return values, picked
+    return values.sort(dim)[0], picked.sort(dim)[0]
+
+
+def _selection(position):
+    def specified(arguments, result):
+        if not isinstance(result, tuple):
+            return result
+        return result[0], _picked(arguments, result[1], _dim(arguments, position))
+
+    return specified
+
+
+_SPECIFIED = {
+    "argsort": _argsort,
+    "kthvalue": _selection(2),
+    "median": _selection(1),
+    "mode": _selection(1),
+    "nanmedian": _selection(1),
+    "sort": _sort,
+    "topk": _topk,
+}
+
+
+def specified_part(entry, arguments, result):
+    return _SPECIFIED[entry.name](arguments, result) if entry.name in _SPECIFIED else result
+
+
+def choices(entry, result):
+    """Which of several equal elements were taken. The gradient follows them, so it can differ only where they do."""
+    return result[1].tolist() if entry.name in _SPECIFIED and isinstance(result, tuple) else None
