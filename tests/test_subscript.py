@@ -257,8 +257,8 @@ def test_values_that_share_the_target_are_read_first_as_in_numpy(statement):
 
 def test_repeated_positions_give_the_same_bits_at_any_thread_count():
     rng = np.random.default_rng(0)
-    rows, values = rng.integers(0, 7, 500), rng.normal(size=(500, 300)).astype("float32")
-    last, total = np.zeros((7, 300), "float32"), np.zeros((7, 300), "float32")
+    rows, values = rng.integers(0, 7, 60), rng.normal(size=(60, 7000)).astype("float32")
+    last, total = np.zeros((7, 7000), "float32"), np.zeros((7, 7000), "float32")
     last[rows] = values
     np.add.at(total, rows, values)
     arguments = (to_framework(rushlight, rows),), to_framework(rushlight, values)
@@ -266,8 +266,8 @@ def test_repeated_positions_give_the_same_bits_at_any_thread_count():
     try:
         for threads in (1, 3):
             rushlight.set_num_threads(threads)
-            np.testing.assert_array_equal(to_numpy(rushlight.zeros(7, 300).index_put_(*arguments)), last)
-            np.testing.assert_array_equal(to_numpy(rushlight.zeros(7, 300).index_put_(*arguments, True)), total)
+            np.testing.assert_array_equal(to_numpy(rushlight.zeros(7, 7000).index_put_(*arguments)), last)
+            np.testing.assert_array_equal(to_numpy(rushlight.zeros(7, 7000).index_put_(*arguments, True)), total)
     finally:
         rushlight.set_num_threads(before)
 

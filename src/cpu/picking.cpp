@@ -15,8 +15,9 @@ namespace {
 
 using ops::Picking;
 
-// Threads that split the innermost dimension each get at least this many bytes of it, so they rarely share a line.
-constexpr int64_t kNarrowestShare = 256;
+// Threads that divide a dimension each get at least this many bytes of it. Adding rows of 4 kB, two threads with half
+// of each row were slower than one: 5.0 against 3.0 ms for 8,192 rows.
+constexpr int64_t kNarrowestShare = 8192;
 // Enough for the offsets of small operations, which then allocate nothing.
 constexpr int64_t kInlineOffsets = 32;
 
