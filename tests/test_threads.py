@@ -74,3 +74,8 @@ threading.Thread(target=work, daemon=True).start()
 started.wait()
 """
     assert [_run(code)[1].returncode for _ in range(3)] == [0, 0, 0]
+
+
+def test_the_thread_count_is_the_same_whichever_openmp_loads_first():
+    report = "import rushlight; print(rushlight.get_num_threads())"
+    assert _run(f"import numpy, torch; {report}")[0] == _run(report)[0]

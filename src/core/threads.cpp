@@ -29,7 +29,8 @@ int default_count() {
   const int64_t requested = setting != nullptr ? std::strtoll(setting, nullptr, 10) : 0;
   if (requested > 0) return static_cast<int>(std::min(requested, kMostThreads));
   // With OMP_PROC_BIND, OpenMP has already narrowed this thread's affinity mask to a single place.
-  return omp_get_num_places() > 0 ? omp_get_num_places() : system::usable_cores();
+  const bool is_bound = omp_get_proc_bind() != omp_proc_bind_false && omp_get_num_places() > 0;
+  return is_bound ? omp_get_num_places() : system::usable_cores();
 }
 
 }  // namespace

@@ -163,10 +163,11 @@ void copy_into(const Tensor& target, const Tensor& result) {
 }
 
 /// `t_()`, `unsqueeze_()` and the like change how the tensor sees its memory, and no element.
-void change_geometry(const Op& op, Args args, const Survey& found) {
+void change_geometry(const Op& op, Args args) {
   const Tensor& target = args[0].tensor();
   const Tensor view = op.shape(args)[0];
-  if (found.records) {
+  // Even without gradients enabled, or the old history would get its gradient in the new shape.
+  if (!is_leaf(target)) {
     Edge edge = make_ref<OpNode>(op, args)->add_output(view);
     target.take_data_of(view);
     set_history(target, std::move(edge));
@@ -180,7 +181,8 @@ void change_geometry(const Op& op, Args args, const Survey& found) {
 void run_in_place(const Op& op, Args args) {
   const Tensor& target = args[0].tensor();
   Survey found = survey(op, args);
-  if (modes.grad_enabled && (found.records || target.requires_grad())) check_write_is_recordable(target);
+  const TensorImpl& root = target.impl()->base ? *target.impl()->base : *target.impl();
+  if (modes.grad_enabled && (found.records || root.requires_grad)) check_write_is_recordable(target);
   found.records = found.records && is_floating(target.dtype());
   if (op.check) op.check(args);
 
@@ -196,7 +198,7 @@ void run_in_place(const Op& op, Args args) {
     return;
   }
   if (op.has(View)) {
-    change_geometry(op, args, found);
+    change_geometry(op, args);
     return;
   }
 

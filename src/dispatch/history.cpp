@@ -112,13 +112,16 @@ void check_write_is_recordable(const Tensor& target) {
 
 void record_write(const Tensor& target, Edge edge) {
   const Tensor base = followed_base(target);
-  if (base.defined()) {
-    static const Op& write_through_view = find_op("_write_through_view");
-    const Tensor written = target.alias();
-    set_history(written, edge);
-    set_history(base, make_ref<OpNode>(write_through_view, Args{base, written})->add_output(base));
+  if (!base.defined()) {
+    set_history(target, std::move(edge));
+    return;
   }
-  set_history(target, std::move(edge));
+  static const Op& write_through_view = find_op("_write_through_view");
+  const Tensor written = target.alias();
+  set_history(written, std::move(edge));
+  set_history(base, make_ref<OpNode>(write_through_view, Args{base, written})->add_output(base));
+  // From the base, like any other view: the base's gradient must not pass through this view's hooks.
+  refresh_view(target);
 }
 
 void set_requires_grad(const Tensor& tensor, bool requires_grad) {
