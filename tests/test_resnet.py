@@ -23,6 +23,12 @@ def on_pytorch():
     return module
 
 
+def _load(ours, theirs):
+    state = {key: to_framework(rushlight, to_numpy(value)) for key, value in theirs.state_dict().items()}
+    ours.load_state_dict(state)
+    return ours
+
+
 # The counts are those that torchvision publishes.
 @pytest.mark.parametrize(
     ("name", "count"),
@@ -94,7 +100,7 @@ def test_a_training_step_matches_pytorch_without_converting_layouts(on_pytorch, 
 
     torch.manual_seed(0)
     ours, theirs = (m.ResNet(getattr(m, block), [1, 2, 1, 1], 5, **options) for m in (resnet, on_pytorch))
-    ours.load_state_dict({key: to_framework(rushlight, to_numpy(value)) for key, value in theirs.state_dict().items()})
+    _load(ours, theirs)
     before = _C._layout_conversions()
     got = step(rushlight, ours.to(getattr(rushlight, dtype)), dtype)
     assert _C._layout_conversions() == before
@@ -103,3 +109,55 @@ def test_a_training_step_matches_pytorch_without_converting_layouts(on_pytorch, 
     # In float32, one activation that rounds to the other side of zero moves PyTorch's own gradients by 2% as well.
     for mine, exact in zip(map(to_numpy, got), map(to_numpy, want), strict=True):
         assert np.linalg.norm(mine - exact) <= (1e-9 if dtype == "float64" else 0.05) * np.linalg.norm(exact)
+
+
+def _distance(got, exact):
+    got, exact = (np.concatenate([to_numpy(tensor).ravel() for tensor in side]) for side in (got, exact))
+    return np.linalg.norm(got - exact) / np.linalg.norm(exact)
+
+
+def test_resnet50_is_as_close_to_float64_as_pytorch_is(on_pytorch):
+    """`./dev test -s tests/test_resnet.py` prints the errors."""
+
+    def step(fw, model, dtype):
+        logits = model(sample(fw, 2, 3, 224, 224).to(getattr(fw, dtype)))
+        losses = fw.nn.functional.cross_entropy(logits, fw.tensor([3, 977]), reduction="none")
+        grads = fw.autograd.grad(losses.mean(), list(model.parameters()))
+        return {"loss": [losses], "logits": [logits], "gradients": grads}
+
+    torch.manual_seed(0)
+    peer = on_pytorch.resnet50()
+    ours, theirs = step(rushlight, _load(resnet.resnet50(), peer), "float32"), step(torch, peer, "float32")
+    exact = step(torch, peer.double(), "float64")
+    errors = {name: (_distance(ours[name], exact[name]), _distance(theirs[name], exact[name])) for name in exact}
+    print({name: f"ours {mine:.2g}, PyTorch {other:.2g}" for name, (mine, other) in errors.items()})
+    for name in ("logits", "gradients"):
+        assert errors[name][0] <= 2 * errors[name][1], name
+    # The loss is two numbers, so PyTorch's error in it can be zero by luck. Its logits' error is what sets the scale.
+    assert errors["loss"][0] <= errors["logits"][1]
+
+
+def test_each_layer_of_resnet50_alone_is_within_1e_4(on_pytorch):
+    torch.manual_seed(0)
+    peer, inputs = on_pytorch.resnet50(), {}
+    ours = _load(resnet.resnet50(), peer)
+    for name, layer in peer.double().named_modules():
+        if not list(layer.children()):
+            layer.register_forward_pre_hook(lambda _, args, name=name: inputs.update({name: to_numpy(args[0].float())}))
+    with torch.no_grad():
+        peer(sample(torch, 2, 3, 224, 224).double())
+
+    def run(fw, layer, array, dtype):
+        x = to_framework(fw, array, dtype).requires_grad_()
+        output = layer(x.clone())
+        seed = sample(fw, *output.shape).to(output.dtype)
+        return [output, *fw.autograd.grad(output, [x, *layer.parameters()], seed)]
+
+    worst = 0
+    for name, array in list(inputs.items()):
+        got = run(rushlight, ours.get_submodule(name), array, "float32")
+        exact = run(torch, peer.get_submodule(name), array, "float64")
+        for mine, want in zip(map(to_numpy, got), map(to_numpy, exact), strict=True):
+            worst = max(worst, np.abs(mine - want).max() / np.abs(want).max())
+            assert worst < 1e-4, name
+    print(f"worst error of a layer, as a share of its largest value: {worst:.2g}")
