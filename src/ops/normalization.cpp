@@ -119,6 +119,10 @@ const Op batch_norm{{
     .composite =
         [](const Tensor& input, const Tensor& mean, const Tensor& variance, const Tensor& weight, const Tensor& bias,
            bool training, double momentum, double eps) {
+          // PyTorch takes the shape [0] for an empty batch without channels.
+          if (input.dim() == 1 && input.numel() == 0) {
+            return view(batch_norm(view(input, Ints{0, 0}), mean, variance, weight, bias, training, momentum, eps), 0);
+          }
           check<ErrorKind::Index>(input.dim() >= 2, "expected an input of shape [batch, channels, ...], but got ",
                                   input.sizes());
           check<ErrorKind::Value>(!training || input.size(0) * product(input.sizes().from(2)) != 1,
@@ -185,6 +189,7 @@ const Op group_norm{{
     .composite =
         [](const Tensor& input, int64_t groups, const Tensor& weight, const Tensor& bias, double eps) {
           check(input.dim() >= 2, "expected an input of shape [batch, channels, ...], but got ", input.sizes());
+          check(product(input.sizes().from(1)) > 0, "only the batch may be empty, but the input is ", input.sizes());
           check(groups > 0 && input.size(1) % groups == 0, "the ", input.size(1), " channels of the input ",
                 input.sizes(), " are not divisible into ", groups, " groups");
           check<ErrorKind::Value>(input.numel() != groups || input.size(0) != 1,

@@ -98,9 +98,11 @@ def avg_pool2d(
     ceil_mode: bool = False,
     count_include_pad: bool = True,
     divisor_override: int | None = None,
+    *,
+    out: Tensor | None = None,
 ) -> Tensor:
     """The average of each window of an image that is padded with zeros."""
-    return ops.avg_pool(input, 2, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override)
+    return ops.avg_pool(input, 2, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override, out=out)
 
 
 def avg_pool3d(
@@ -111,9 +113,11 @@ def avg_pool3d(
     ceil_mode: bool = False,
     count_include_pad: bool = True,
     divisor_override: int | None = None,
+    *,
+    out: Tensor | None = None,
 ) -> Tensor:
     """The average of each window of a volume that is padded with zeros."""
-    return ops.avg_pool(input, 3, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override)
+    return ops.avg_pool(input, 3, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override, out=out)
 
 
 def adaptive_max_pool1d(input: Tensor, output_size: _OutputSize, return_indices: bool = False) -> Any:
