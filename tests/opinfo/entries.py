@@ -79,6 +79,12 @@ def samples(entry, dtype=torch.float32, requires_grad=False):
     return list(entry.sample_inputs_func(entry, "cpu", dtype, requires_grad))
 
 
+def reference_samples(entry, dtype):
+    """The longer list that some entries have, with extreme values, large tensors and mixed dtypes."""
+    torch.manual_seed(0)
+    return list(entry.reference_inputs_func(entry, "cpu", dtype, False))
+
+
 def error_samples(entry):
     torch.manual_seed(0)
     return [error.sample_input for error in entry.error_inputs_func(entry, "cpu")] if entry.error_inputs_func else []

@@ -4,13 +4,12 @@ import dataclasses
 from collections.abc import Callable
 
 import numpy as np
-import pytest
 import torch
 from opinfo import entries
-from opinfo.gaps import gap_for
+from opinfo.gaps import ACCEPTED, REFUSED, has_complex, is_listed
 from opinfo.transfer import Arguments
-from opinfo.unspecified import choices, specified_part
-from oracle import assert_matches, dtype_name, to_framework
+from opinfo.unspecified import LOOSER, choices, specified_part
+from oracle import TOLERANCE, assert_matches, dtype_name, to_framework, to_numpy
 
 import rushlight
 
@@ -30,6 +29,16 @@ def _outline(result):
 
 def _builtin_type(error):
     return next(kind for kind in type(error).__mro__ if kind.__module__ == "builtins")
+
+
+def _is_close_at_scale(got, want):
+    """A 16-bit sum that cancels is as inexact as its terms, for whose size the largest element stands."""
+    if want.element_size() > 2 or _outline(got.detach()) != _outline(want.detach()):
+        return False
+    got, expected = to_numpy(got).astype(np.float64), to_numpy(want).astype(np.float64)
+    scale = np.abs(expected[np.isfinite(expected)]).max(initial=0)
+    rtol, atol = TOLERANCE[dtype_name(want)], torch.finfo(want.dtype).eps * scale
+    return np.allclose(got, expected, rtol=rtol, atol=max(atol, rtol), equal_nan=True)
 
 
 def _gradients(framework, outputs, leaves, orders):
@@ -91,9 +100,8 @@ class Replay:
         return outcome
 
     def check(self, sample):
-        if gap_for(self.entry, sample):
-            with pytest.raises((AttributeError, NotImplementedError, TypeError)):
-                self._outcome(rushlight, sample)
+        if is_listed(REFUSED, self.entry, sample):
+            self._check_refusal(sample)
             return
         state = torch.get_rng_state() if entries.may_draw(self.entry) else None
         oracle = self
@@ -119,16 +127,18 @@ class Replay:
                 try:
                     assert_matches(got, want, label=f"{part}[{index}]")
                 except AssertionError:
-                    if not oracle._matches_exact(got, want, sample, part, index):
+                    if not oracle._differs_by_rounding(got, want, sample, part, index):
                         raise
 
-    def _matches_exact(self, got, want, sample, part, index):
-        """Where rounding sets the two apart, it is enough to match what PyTorch computes in float64."""
+    def _differs_by_rounding(self, got, want, sample, part, index):
         if not (_is_tensor(want) and want.is_floating_point()):
             return False
+        if _is_close_at_scale(got, want):
+            return True
+        # Where PyTorch is the less exact, it is enough to match what it computes in float64.
         try:
             exact = _flatten(self._outcome(torch, sample, widened=True)[part])[index]
-            assert_matches(got, exact.to(want.dtype))
+            assert_matches(got, exact.to(want.dtype), LOOSER.get((self.entry.name, want.dtype)))
         except (AssertionError, RuntimeError):
             return False
         return True
@@ -140,10 +150,31 @@ class Replay:
             return error
         return None
 
+    def _check_refusal(self, sample):
+        error = self._error(rushlight, sample)
+        assert isinstance(error, AttributeError | NotImplementedError | TypeError), f"got {error!r}"
+
+    def _check_accepted(self, sample):
+        ours, theirs = Arguments(rushlight, sample), Arguments(torch, sample)
+        del theirs.kwargs["out"]
+        self._call(ours)
+        for got, want in zip(_flatten(ours.kwargs["out"]), _flatten(self._call(theirs)), strict=True):
+            assert_matches(got, want.to(getattr(torch, dtype_name(got))))
+
+    def check_reference(self, sample):
+        """The sample is one of the suite's reference inputs, which mix in complex numbers and calls that fail."""
+        if has_complex(sample):
+            self._check_refusal(sample)
+        elif not self._error(torch, sample):
+            self.check(sample)
+
     def check_error(self, sample):
         """The sample is one of the suite's error inputs, a few of which PyTorch itself accepts."""
-        if gap_for(self.entry, sample):
-            self.check(sample)
+        if is_listed(REFUSED, self.entry, sample):
+            self._check_refusal(sample)
         elif theirs := self._error(torch, sample):
             ours = self._error(rushlight, sample)
+            if ours is None and is_listed(ACCEPTED, self.entry, sample):
+                self._check_accepted(sample)
+                return
             assert isinstance(ours, _builtin_type(theirs)), f"got {ours!r}, but PyTorch raises {theirs!r}"

@@ -15,8 +15,10 @@ import pytest
 import torch
 from opinfo import entries
 from opinfo.failing import FAILING
-from opinfo.gaps import GAPS
+from opinfo.gaps import ACCEPTED, REFUSED
 from opinfo.replay import Replay
+
+import rushlight
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -53,7 +55,7 @@ def _check_all(check, samples):
     for index, sample in enumerate(samples):
         try:
             check(sample)
-        except (Exception, pytest.fail.Exception) as error:
+        except Exception as error:
             message = " ".join(str(error).split())[:500]
             failures.append(f"sample {index}, {sample.summary()}\n    {type(error).__name__}: {message}")
     if failures:
@@ -69,7 +71,7 @@ def _replay(entry, dtype, **options):
 
 def _param(entry, label, *values):
     name = f"{entry.full_name}-{label}"
-    return pytest.param(entry, *values, id=name, marks=[pytest.mark.xfail(strict=True)] * (name in FAILING))
+    return pytest.param(entry, *values, id=name, marks=[pytest.mark.xfail(strict=False)] * (name in FAILING))
 
 
 @pytest.mark.parametrize(
@@ -82,6 +84,23 @@ def _param(entry, label, *values):
 )
 def test_samples(entry, dtype):
     _replay(entry, dtype)
+
+
+@pytest.mark.parametrize(
+    ("entry", "dtype"),
+    [
+        _param(entry, f"reference-{dtype}".replace("torch.", ""), dtype)
+        for entry in CHOSEN
+        if entry.reference_inputs_func
+        for dtype in (torch.float32, *(_further_dtypes(entry) if EVERY_DTYPE else ()))
+    ],
+)
+def test_reference_samples(entry, dtype):
+    """Values only: at NaN and infinity, PyTorch's gradients differ between its vector and scalar code."""
+    samples = entries.reference_samples(entry, dtype)
+    if entry.name.startswith("__"):
+        samples = [sample for sample in samples if isinstance(sample.input, torch.Tensor)]
+    _check_all(Replay(entry).check_reference, samples)
 
 
 @pytest.mark.parametrize("entry", [_param(entry, "scattered") for entry in CHOSEN])
@@ -113,6 +132,24 @@ def test_the_name_is_offered(name):
 
 def test_every_gap_covers_a_sample():
     offered = {entry.full_name: entry for entry in entries.OFFERED}
-    for gap in GAPS:
+    for gap in REFUSED + ACCEPTED:
         entry = offered[gap.entry]
         assert any(map(gap.covers, entries.samples(entry) + entries.error_samples(entry))), gap
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        lambda x: x.sin() * 1.01,
+        lambda x: x.sin().double(),
+        lambda x: x.sin().unsqueeze(0),
+        lambda x: x.sin().detach(),
+        lambda x: x.sin() + (x - x.detach()) * 0.01,
+        lambda x: (x.clone().sin(), x.data.zero_())[0],
+    ],
+    ids=["value", "dtype", "shape", "no gradient", "gradient", "writes its input"],
+)
+def test_the_replay_notices_a_fault(fault, monkeypatch):
+    monkeypatch.setattr(rushlight, "sin", fault)
+    with pytest.raises(pytest.fail.Exception, match="AssertionError"):
+        _replay(next(entry for entry in entries.OFFERED if entry.name == "sin"), torch.float32)

@@ -1,5 +1,10 @@
 """Reduces a result to what PyTorch specifies of it, for the operators that leave something open."""
 
+import torch
+
+# PyTorch's own error: it rounds the slope 1/6 to float32.
+LOOSER = {("nn.functional.hardsigmoid", torch.float64): 1e-7}
+
 
 def _dim(arguments, position):
     return arguments.args[position] if len(arguments.args) > position else arguments.kwargs.get("dim", -1)
@@ -41,7 +46,15 @@ def _selection(position):
     return specified
 
 
+def _conversion(arguments, result):
+    """C++ leaves open what becomes of a float that the integer type can't hold."""
+    source, limits = arguments.args[0].detach().double(), arguments.framework.iinfo(result.dtype)
+    fits = (source > limits.min - 1.0) & (source < limits.max + 1.0)
+    return result.masked_fill(~fits, 0) if arguments.args[0].is_floating_point() else result
+
+
 _SPECIFIED = {
+    **dict.fromkeys(["byte", "char", "short", "int", "long"], _conversion),
     "argsort": _argsort,
     "kthvalue": _selection(2),
     "median": _selection(1),
