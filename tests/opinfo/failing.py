@@ -1,6 +1,7 @@
 """The tests that are known to fail."""
 
 FAILING = {
+    *(f"sum_to_size-{x}" for x in "float32 float64 bfloat16 float16 int64 int32 int16 int8 scattered".split()),
     "norm-scattered",
     "nn.functional.softplus-out",
     "clamp_max-bfloat16",

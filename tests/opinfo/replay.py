@@ -27,6 +27,12 @@ def _outline(result):
     return [(dtype_name(x), tuple(x.shape), x.requires_grad) if _is_tensor(x) else None for x in _flatten(result)]
 
 
+def _aliases(result, arguments):
+    """Which results are an argument or a view of one, so that writing to them would reach it."""
+    roots = {id(x if x._base is None else x._base) for x in arguments}
+    return [id(x if x._base is None else x._base) in roots for x in _flatten(result) if _is_tensor(x)]
+
+
 def _builtin_type(error):
     return next(kind for kind in type(error).__mro__ if kind.__module__ == "builtins")
 
@@ -66,7 +72,7 @@ class Replay:
 
     entry: object
     orders: int = 0
-    scattered: bool = False
+    arrangement: str | None = None
     path: str | None = None
     out: bool = False
 
@@ -89,9 +95,10 @@ class Replay:
         return outs[0] if _is_tensor(result) else tuple(outs)
 
     def _outcome(self, framework, sample, widened=False):
-        arguments = Arguments(framework, sample, scattered=self.scattered, widened=widened)
+        arguments = Arguments(framework, sample, arrangement=self.arrangement, widened=widened)
         result = self._call(arguments)
         outcome = {"outline": _outline(result), "result": specified_part(self.entry, arguments, result)}
+        outcome["aliases"] = _aliases(result, arguments.tensors)
         outcome["choices"] = choices(self.entry, result)
         # Shows both a write that should not happen, and one that should, such as to running statistics.
         outcome["arguments afterwards"] = arguments.tensors
@@ -116,6 +123,7 @@ class Replay:
                 return
         ours = self._outcome(rushlight, sample)
         assert ours["outline"] == theirs["outline"], f"{ours['outline']} should be {theirs['outline']}"
+        assert ours["aliases"] == theirs["aliases"], f"results alias arguments: {ours['aliases']}"
         drew = state is not None and not torch.equal(state, torch.get_rng_state())
         if drew or self.entry.has_nondeterministic_output:
             return
@@ -135,11 +143,13 @@ class Replay:
             return False
         if _is_close_at_scale(got, want):
             return True
-        # Where PyTorch is the less exact, it is enough to match what it computes in float64.
+        # Where PyTorch is the less exact, it is enough to match what it computes in float64. Where both overflow on
+        # the way, that result is out of reach.
         try:
             exact = _flatten(self._outcome(torch, sample, widened=True)[part])[index]
+            exact = torch.where(torch.from_numpy(np.asarray(to_numpy(got) == to_numpy(want))), want, exact)
             assert_matches(got, exact.to(want.dtype), LOOSER.get((self.entry.name, want.dtype)))
-        except (AssertionError, RuntimeError):
+        except (AssertionError, RuntimeError, ValueError):
             return False
         return True
 

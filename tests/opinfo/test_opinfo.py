@@ -1,10 +1,10 @@
 """Replays the samples of the installed PyTorch's `op_db` on every operator that Rushlight offers.
 
-    ./dev test tests/opinfo                                  # all entries, with two further dtypes for each
-    OPINFO_NAMES=sort,nn.functional.pad ./dev test tests/opinfo   # these entries and their variants, in every dtype
-    OPINFO_DTYPES=all ./dev test tests/opinfo                # all entries in every dtype
+    ./dev test tests/opinfo                                      # every entry, in float32, float64 and two more dtypes
+    OPINFO_DTYPES=all ./dev test tests/opinfo                    # every entry, in every dtype
+    OPINFO_NAMES=sort,nn.functional.pad ./dev test tests/opinfo  # these entries and their variants, in every dtype
 
-Names may hold wildcards, as in `special.*`.
+Names may hold wildcards, as in `special.*`. Gradients are compared to the second order in float64.
 """
 
 import fnmatch
@@ -17,6 +17,7 @@ from opinfo import entries
 from opinfo.failing import FAILING
 from opinfo.gaps import ACCEPTED, REFUSED
 from opinfo.replay import Replay
+from torch.utils._pytree import tree_leaves
 
 import rushlight
 
@@ -24,8 +25,11 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 
 NAMES = [name for name in os.environ.get("OPINFO_NAMES", "").split(",") if name]
 EVERY_DTYPE = bool(NAMES) or os.environ.get("OPINFO_DTYPES") == "all"
-FLOATS = (torch.float64, torch.bfloat16, torch.float16)
-INTEGERS = (torch.int64, torch.uint8, torch.bool)
+FAMILIES = (
+    (torch.float64,),
+    (torch.bfloat16, torch.float16),
+    (torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8, torch.bool),
+)
 FAILURES_SHOWN = 3
 
 
@@ -37,8 +41,8 @@ CHOSEN = [entry for entry in entries.OFFERED if not NAMES or any(_is_named(entry
 
 
 def _further_dtypes(entry):
-    """One floating-point and one integer dtype, picked by the entry's name, so that neighbours cover the others."""
-    for family in (FLOATS, INTEGERS):
+    """One dtype of each family, picked by the entry's name, so that neighbours cover the others."""
+    for family in FAMILIES:
         supported = [dtype for dtype in family if dtype in entry.supported_dtypes("cpu")]
         if EVERY_DTYPE or not supported:
             yield from supported
@@ -66,7 +70,14 @@ def _check_all(check, samples):
 def _replay(entry, dtype, **options):
     differentiable = _is_differentiable(entry, dtype) and not options.get("out")
     orders = differentiable + (differentiable and dtype == torch.float64 and entry.supports_gradgrad)
-    _check_all(Replay(entry, orders, **options).check, entries.samples(entry, dtype, differentiable))
+    samples = entries.samples(entry, dtype, differentiable)
+    if options.get("arrangement") == "hidden":
+        samples = [
+            sample
+            for sample in samples
+            if any(x.ndim > 2 for x in tree_leaves([sample.input, sample.args]) if torch.is_tensor(x))
+        ]
+    _check_all(Replay(entry, orders, **options).check, samples)
 
 
 def _param(entry, label, *values):
@@ -103,9 +114,11 @@ def test_reference_samples(entry, dtype):
     _check_all(Replay(entry).check_reference, samples)
 
 
-@pytest.mark.parametrize("entry", [_param(entry, "scattered") for entry in CHOSEN])
-def test_non_contiguous_inputs(entry):
-    _replay(entry, torch.float32, scattered=True)
+@pytest.mark.parametrize(
+    ("entry", "arrangement"), [_param(entry, name, name) for entry in CHOSEN for name in ("scattered", "hidden")]
+)
+def test_other_arrangements(entry, arrangement):
+    _replay(entry, torch.float32, arrangement=arrangement)
 
 
 @pytest.mark.parametrize(

@@ -9,14 +9,14 @@ from oracle import dtype_name, to_framework
 
 
 class Arguments:
-    """A fresh copy of a sample's arguments, with the sample's strides and offsets unless `scattered` is set.
+    """A fresh copy of a sample's arguments. `widened` turns floating-point tensors into float64.
 
-    `scattered` reverses the order of the dimensions in memory and leaves gaps between the elements. `widened` turns
-    floating-point tensors into float64.
+    Without an `arrangement`, tensors keep the sample's strides and offsets. "scattered" reverses the order of the
+    dimensions in memory and leaves gaps between the elements. "hidden" uses Rushlight's hidden channels-last layout.
     """
 
-    def __init__(self, framework, sample, *, scattered=False, widened=False):
-        self.framework, self.scattered, self.widened = framework, scattered, widened
+    def __init__(self, framework, sample, *, arrangement=None, widened=False):
+        self.framework, self.arrangement, self.widened = framework, arrangement, widened
         self._made, self._memories = {}, {}
         self.args = self._convert([sample.input, *sample.args])
         self.kwargs = self._convert(sample.kwargs)
@@ -49,7 +49,12 @@ class Arguments:
         if tensor.layout != torch.strided:
             return self._tensor(tensor.to_dense()).to_sparse(layout=self._convert(tensor.layout))
         dtype = "float64" if self.widened and tensor.is_floating_point() else dtype_name(tensor)
-        if self.scattered and tensor.numel() > 1:
+        if self.arrangement == "hidden" and tensor.ndim > 2:
+            plain = to_framework(self.framework, _array(tensor), dtype)
+            if self.framework is torch:
+                return plain
+            return self.framework._C.ops._empty_channels_last(plain.shape, dtype=plain.dtype).copy_(plain)
+        if self.arrangement == "scattered" and tensor.numel() > 1:
             values = _array(tensor).T
             # A kernel that reads the gaps gets values that show.
             gaps = np.full_like(values, np.nan if tensor.is_floating_point() else 77)
