@@ -98,3 +98,8 @@ def test_shape_rules_run_on_the_meta_device(m):
     assert (tuple(y.shape), y.device.type) == ((8, 2), "meta")
     with pytest.raises(RuntimeError):
         x + m.ones(32)
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_the_largest_uint64_stays_positive_as_a_float(m, count):
+    assert (m.from_numpy(np.full(count, 2**64 - 1, dtype=np.uint64)) * 1.0).tolist() == [2.0**64] * count

@@ -136,6 +136,7 @@ void add_description() {
       property("is_cuda", nullptr, [](T t) { return t.device().type == DeviceType::CUDA; }),
       property("is_meta", nullptr, [](T t) { return t.device().type == DeviceType::Meta; }),
       property("is_sparse", nullptr, [](T /*t*/) { return false; }),
+      property("real", "The real part, which for a real dtype is the tensor itself.", [](T t) { return t; }),
       property("T", "A view with the dimensions reversed.", [](T t) { return reversed_dims(t); }),
       property("mT", "A view with the last two dimensions swapped.", [](T t) { return matrix_transpose(t); }),
       property(

@@ -56,6 +56,8 @@ class Evaluation {
   /// Arithmetic on 16-bit floats sees a number at full precision. Elsewhere it first takes the operands' dtype.
   T single_value(const Op& op, const Value& value) const {
     const Scalar number = value.is_tensor() ? value.tensor().item() : value.scalar();
+    if (is_floating(dtype_) && value.is_tensor() && value.tensor().dtype() == DType::UInt64)
+      return static_cast<T>(number.to<uint64_t>());
     if (dtype_ == dtype_of<T> || (is_floating(dtype_) && !op.has(BoolResult))) return number.to<T>();
     int64_t element = 0;
     number.store(&element, dtype_);

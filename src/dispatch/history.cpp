@@ -43,15 +43,9 @@ void unlink_view(const Tensor& tensor) {
 }
 
 void make_leaf(const Tensor& tensor) {
-  const auto node = make_ref<LeafNode>();
-  AutogradData& data = autograd_data(tensor);
-  if (data.edge && data.edge.node->is_leaf()) {
-    node->after_accumulation = static_cast<LeafNode&>(*data.edge.node).after_accumulation;
-  }
-  Edge edge = node->add_output(tensor);
-  if (data.edge) node->outputs[0].hooks = data.output().hooks;
-  node->outputs[0].keeper = tensor.impl();
-  data.set_edge(std::move(edge));
+  Edge edge = make_ref<LeafNode>()->add_output(tensor);
+  edge.node->outputs[0].keeper = tensor.impl();
+  autograd_data(tensor).set_edge(std::move(edge));
   ++tensor.impl()->epoch;
 }
 
@@ -158,12 +152,21 @@ void set_data(const Tensor& tensor, const Tensor& source) {
   check(!tensor.requires_grad() || is_floating(source.dtype()),
         "a tensor that requires gradients needs floating point data, but got ", source.dtype());
   refresh_view(tensor);
-  const bool keeps_form =
-      tensor.sizes() == source.sizes() && tensor.dtype() == source.dtype() && tensor.device() == source.device();
+  // The tensor keeps its own version, which is what its earlier views and saved copies watch.
+  Ref<VersionCounter> counter = tensor.impl()->own_version;
+  if (!counter && &tensor.storage() != &source.storage()) {
+    counter = make_ref<VersionCounter>();
+    counter->value = tensor.version();
+  }
   tensor.take_data_of(source);
+  tensor.impl()->own_version = std::move(counter);
   unlink_view(tensor);
-  const Node* node = current_node(tensor);
-  if (!keeps_form && node != nullptr && node->is_leaf()) make_leaf(tensor);
+  // A gradient that is already on its way is converted to the new dtype, or refused for its shape.
+  Node* node = current_node(tensor);
+  if (node == nullptr || !node->is_leaf()) return;
+  node->outputs[0].sizes = tensor.sizes();
+  node->outputs[0].dtype = tensor.dtype();
+  node->outputs[0].device = tensor.device();
 }
 
 Tensor grad_of(const Tensor& tensor) {

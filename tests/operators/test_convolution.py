@@ -16,6 +16,7 @@ test_conv2d = check_cases(
     case("conv2d", Data(1, 4, 8, 9), Data(6, 2, 3, 2), Data(6), 2, 1, 2, 2, dtypes=WIDE_FLOATS),
     case("conv2d", Data(2, 4, 6, 6), Data(8, 1, 3, 3, **WEIGHT), groups=4, padding=1),
     case("conv2d", Data(2, 3, 5, 5), Data(4, 3, 3, 3), dtypes=("int64",)),
+    case("conv2d", Data(1, 3, 4, 4), Data(2, 3, 3, 3), stride=2**20, padding=1, dtypes=WIDE_FLOATS, orders=1),
     case("conv2d", Data(0, 3, 5, 5), Data(4, 3, 3, 3), Data(4), orders=1),
     case("conv2d", Data(1, 2, 6, 6), Data(3, 2, 3, 3), padding="valid", dtypes=WIDE_FLOATS),
     case("conv2d", Data(1, 2, 6, 6), Data(3, 2, 3, 3), padding="same", dilation=2, dtypes=WIDE_FLOATS),

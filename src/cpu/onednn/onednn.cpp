@@ -184,10 +184,12 @@ bool try_multiply(const Product<float>& product) {
 }
 
 bool try_convolve(const ConvProblem<float>& problem) {
-  // Windows that lie wholly in the padding, and arrays beyond 32-bit indices, are rare enough to keep to our own code.
+  // Windows wholly in the padding, steps beyond the image and arrays beyond 32-bit indices are rare enough to keep to
+  // our own code.
   const ConvShape& shape = problem.shape;
   const auto is_ordinary = [](const ConvAxis& axis) {
-    return axis.padding <= (axis.kernel - 1) * axis.dilation && axis.dilation <= axis.input;
+    return axis.padding <= (axis.kernel - 1) * axis.dilation && axis.dilation <= axis.input &&
+           axis.stride <= axis.input;
   };
   const int64_t elements = std::max(shape.batch * shape.height.input * shape.width.input * shape.in_channels,
                                     shape.output_pixels() * shape.out_channels);
