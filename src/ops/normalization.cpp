@@ -184,8 +184,10 @@ const Op batch_norm_backward{{
 }};
 
 const Op group_norm{{
-    .signature = "group_norm(Tensor input, int num_groups, Tensor? weight=None, Tensor? bias=None, float eps=1e-05)",
-    .traits = Internal,
+    .signature = "group_norm(Tensor input, int num_groups, Tensor? weight=None, Tensor? bias=None, float eps=1e-05, "
+                 "bool cudnn_enabled=True)",
+    .doc = "As nn.functional.group_norm. cudnn_enabled has no effect on the CPU.",
+    .traits = FunctionOnly,
     .composite =
         [](const Tensor& input, int64_t groups, const Tensor& weight, const Tensor& bias, double eps) {
           check(input.dim() >= 2, "expected an input of shape [batch, channels, ...], but got ", input.sizes());
@@ -268,9 +270,10 @@ const Op instance_norm{{
 }};
 
 const Op layer_norm{{
-    .signature =
-        "layer_norm(Tensor input, int[] normalized_shape, Tensor? weight=None, Tensor? bias=None, float eps=1e-05)",
-    .traits = Internal,
+    .signature = "layer_norm(Tensor input, int[] normalized_shape, Tensor? weight=None, Tensor? bias=None, "
+                 "float eps=1e-05, bool cudnn_enable=True)",
+    .doc = "As nn.functional.layer_norm. cudnn_enable has no effect on the CPU.",
+    .traits = FunctionOnly,
     .composite =
         [](const Tensor& input, Ints shape, const Tensor& weight, const Tensor& bias, double eps) {
           check_normalized_shape(input, shape);
@@ -318,7 +321,8 @@ const Op layer_norm_backward{{
 
 const Op rms_norm{{
     .signature = "rms_norm(Tensor input, int[] normalized_shape, Tensor? weight=None, float? eps=None)",
-    .traits = Internal,
+    .doc = "As nn.functional.rms_norm.",
+    .traits = FunctionOnly,
     .composite =
         [](const Tensor& input, Ints shape, const Tensor& weight, std::optional<double> eps) {
           check_normalized_shape(input, shape);
@@ -326,7 +330,8 @@ const Op rms_norm{{
           const Tensor x = widened(input);
           const double least = x.dtype() == DType::Float64 ? DBL_EPSILON : FLT_EPSILON;
           const Tensor normalized = x * rsqrt(mean(x * x, last_dims(shape.size()), true) + eps.value_or(least));
-          return to_dtype(weight.defined() ? normalized * weight : normalized, input.dtype());
+          const Tensor result = to_dtype(weight.defined() ? normalized * weight : normalized, input.dtype());
+          return input.looks_channels_last() ? result : contiguous(result);
         },
 }};
 

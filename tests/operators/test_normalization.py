@@ -51,6 +51,7 @@ test_group_norm = check_cases(
     *(case(F + "group_norm", Data(*shape), 1, *affine(shape[1])) for shape in SHAPES),
     *(case(F + "group_norm", Data(3, 18, 4, 5), groups, *affine(18)) for groups in (2, 6, 18)),
     case(F + "group_norm", Data(1, 6, 9), 3, eps=0.1),
+    case(lambda m, x: m.group_norm(x, 3, None, None, 0.1, False), Data(2, 6, 9)),
     case(F + "group_norm", Data(2, 6, 9, grad=False), 3, *affine(6)),
     case(F + "group_norm", Data(2, 6, 9), 3, *affine(6, dtype="float32"), dtypes=HALVES),
     case(F + "group_norm", Data(0, 4, 3), 2, *affine(4), orders=1),
@@ -81,6 +82,7 @@ test_layer_norm = check_cases(
     *(case(F + "layer_norm", Data(3, 7, size), (size,), *affine(size)) for size in (3, 8, 17, 131)),
     case(F + "layer_norm", Data(2, 3, 4, 5), (3, 4, 5), *affine(3, 4, 5)),
     case(F + "layer_norm", Data(9), (9,), *affine(9)),
+    case(lambda m, x: m.layer_norm(x, (9,), None, None, 0.1, False), Data(2, 9)),
     case(F + "layer_norm", Data(4, 9), [9], eps=0.1),
     case(F + "layer_norm", Data(4, 9), (9,), None, Data(9), orders=1),
     case(F + "layer_norm", Data(4, 9, grad=False), (9,), Data(9)),
@@ -99,6 +101,7 @@ test_layer_norm = check_cases(
 test_unit_length = check_cases(
     case(F + "rms_norm", Data(2, 3, 7), (7,), Data(7)),
     case(F + "rms_norm", Data(2, 3, 7), (3, 7), eps=0.5),
+    case(lambda m, x: m.rms_norm(x.transpose(0, 1), (7,)), Data(2, 3, 7)),
     case(F + "rms_norm", Data(3, 7, low=-1e-3, high=1e-3), (7,)),
     case(F + "normalize", Data(2, 3, 7)),
     case(F + "normalize", Data(3, 7), p=1, dim=-2),

@@ -1,6 +1,10 @@
 """The tests that are known to fail."""
 
 FAILING = {
+    *(
+        f"{x}-scattered"
+        for x in "addmm addmm.decomposed baddbmm masked_fill roll index_copy index_add scatter normal normal.number_mean bernoulli scatter_add".split()
+    ),
     *(f"sum_to_size-{x}" for x in "float32 float64 bfloat16 float16 int64 int32 int16 int8 scattered".split()),
     "norm-scattered",
     "nn.functional.softplus-out",

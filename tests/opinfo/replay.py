@@ -99,6 +99,7 @@ class Replay:
         result = self._call(arguments)
         outcome = {"outline": _outline(result), "result": specified_part(self.entry, arguments, result)}
         outcome["aliases"] = _aliases(result, arguments.tensors)
+        outcome["contiguous"] = [x.is_contiguous() for x in _flatten(result) if _is_tensor(x)]
         outcome["choices"] = choices(self.entry, result)
         # Shows both a write that should not happen, and one that should, such as to running statistics.
         outcome["arguments afterwards"] = arguments.tensors
@@ -124,6 +125,9 @@ class Replay:
         ours = self._outcome(rushlight, sample)
         assert ours["outline"] == theirs["outline"], f"{ours['outline']} should be {theirs['outline']}"
         assert ours["aliases"] == theirs["aliases"], f"results alias arguments: {ours['aliases']}"
+        if oracle is self:
+            pairs = zip(ours["contiguous"], theirs["contiguous"], strict=True)
+            assert all(got or not want for got, want in pairs), "PyTorch's result is contiguous, so `view` must work"
         drew = state is not None and not torch.equal(state, torch.get_rng_state())
         if drew or self.entry.has_nondeterministic_output:
             return
