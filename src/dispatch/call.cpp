@@ -86,7 +86,10 @@ Tensors compute(const Op& op, Args args, const Survey& found) {
   if (op.has(Pointwise)) {
     results.push_back(allocate_pointwise(op, args, found.device));
   } else if (op.has(Updates)) {
-    results.push_back(private_copy(args[0].tensor()));
+    static const Op& copy = find_op("copy");
+    results.push_back(op.shape ? op.shape(args)[0] : Tensor::empty_like(args[0].tensor()));
+    const GradMode no_grad(false);
+    copy.in_place(results[0], args[0]);
   } else if (op.has(Overwrites)) {
     results.push_back(Tensor::empty_like(args[0].tensor()));
   } else if (op.shape) {

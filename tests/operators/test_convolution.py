@@ -85,6 +85,13 @@ def test_random_options_match_float64(name, threads):
         assert max(errors) < 3e-6, (shape, filters, options)
 
 
+@pytest.mark.parametrize("channels", [1, 3, 7, 12, 16])
+def test_strided_pointwise_layers_with_few_channels_leave_the_heap_intact(channels):
+    rng = np.random.default_rng(channels)
+    for outputs in (1, 8, 16, 20) * 5:
+        assert max(_errors(rng, (5, channels, 12, 16), (outputs, channels, 1, 1), {"stride": 2})) < 3e-6
+
+
 @pytest.mark.parametrize("threads", [1, 2, 5])
 def test_winograd_stays_within_its_error_bound(threads):
     rng = np.random.default_rng(threads)

@@ -194,6 +194,11 @@ bool try_convolve(const ConvProblem<float>& problem) {
   const int64_t elements = std::max(shape.batch * shape.height.input * shape.width.input * shape.in_channels,
                                     shape.output_pixels() * shape.out_channels);
   if (!is_ordinary(shape.height) || !is_ordinary(shape.width) || elements > INT32_MAX) return false;
+  // oneDNN 3.13 writes past its scratch memory on strided 1x1 layers whose channels do not fill a vector.
+  constexpr int64_t kWidestVector = 16;
+  const bool is_strided = shape.height.stride > 1 || shape.width.stride > 1;
+  const bool fills_vectors = shape.group_inputs() % kWidestVector == 0 && shape.group_outputs() % kWidestVector == 0;
+  if (shape.taps() == 1 && is_strided && !fills_vectors) return false;
   const OurThreads threads;
   const Plan& plan = plan_for(problem);
   if (plan.exists()) plan.run(problem);
