@@ -37,6 +37,35 @@ def test_an_impossible_thread_count_raises(count):
         rushlight.set_num_threads(count)
 
 
+@pytest.mark.parametrize("setting", ["OMP_THREAD_LIMIT=2", "OMP_DYNAMIC=true", "OMP_MAX_ACTIVE_LEVELS=0"])
+def test_no_work_is_lost_when_openmp_starts_fewer_threads_than_asked(setting):
+    code = """
+import rushlight
+rushlight.set_num_threads(rushlight.get_num_threads() + 3)
+rushlight._C._force_engine("onednn")
+weight = rushlight.ones(32, 8, 3, 3, requires_grad=True)
+rushlight.conv2d(rushlight.ones(4, 8, 32, 32), weight).sum().backward()
+square = rushlight.ones(300, 300)
+print(set(weight.grad.flatten().tolist()), set((square @ square).flatten().tolist()))
+"""
+    name, value = setting.split("=")
+    output, result = _run(code, **{name: value})
+    assert output == "{3600.0} {300.0}", result.stderr
+
+
+def test_asking_for_the_instruction_set_does_not_lift_its_cap():
+    # The baseline has no fused multiply-add, so a better instruction set would round differently.
+    code = """
+import rushlight
+rushlight.manual_seed(0)
+x = rushlight.randn(50, 40)
+before = rushlight.nn.functional.batch_norm(x, None, None, training=True)
+rushlight.backends.cpu.get_cpu_capability()
+print(rushlight.equal(before, rushlight.nn.functional.batch_norm(x, None, None, training=True)))
+"""
+    assert _run(code, RUSHLIGHT_MAX_ISA="DEFAULT")[0] == "True"
+
+
 def test_an_unknown_instruction_set_cap_is_refused():
     _, result = _run("import rushlight", RUSHLIGHT_MAX_ISA="MMX")
     assert result.returncode == 1

@@ -13,14 +13,20 @@ std::vector<void (*)()>& families() {
 }
 
 /// `RUSHLIGHT_MAX_ISA` caps the instruction set, so that one machine can test the kernels that others would run.
-void apply_instruction_set_cap() {
+int64_t capped_targets() {
   const char* setting = std::getenv("RUSHLIGHT_MAX_ISA");
   const std::string_view cap = setting != nullptr && *setting != '\0' ? setting : "AVX512";
   check<ErrorKind::Value>(cap == "AVX512" || cap == "AVX2" || cap == "DEFAULT",
                           "RUSHLIGHT_MAX_ISA must be AVX512, AVX2 or DEFAULT, but is '", cap, "'");
   if (cap == "AVX2") hwy::DisableTargets(HWY_AVX3);
   if (cap == "DEFAULT") hwy::DisableTargets(HWY_TARGETS & ~HWY_STATIC_TARGET);
-  hwy::GetChosenTarget().Update(hwy::SupportedTargets());
+  return hwy::SupportedTargets() & HWY_TARGETS;
+}
+
+/// Highway is asked only once, because each query also points its dispatch back at the best target, whatever the cap.
+int64_t usable_targets() {
+  static const int64_t targets = capped_targets();
+  return targets;
 }
 
 }  // namespace
@@ -28,12 +34,12 @@ void apply_instruction_set_cap() {
 KernelFamily::KernelFamily(void (*implement_all)()) { families().push_back(implement_all); }
 
 void initialize() {
-  apply_instruction_set_cap();
+  hwy::GetChosenTarget().Update(usable_targets());
   for (const auto implement_all : families()) implement_all();
 }
 
 std::string instruction_set() {
-  static const int64_t usable = hwy::SupportedTargets() & HWY_TARGETS;
+  const int64_t usable = usable_targets();
   if ((usable & HWY_AVX3) != 0) return "AVX512";
   if ((usable & HWY_AVX2) != 0) return "AVX2";
   return (usable & HWY_ALL_NEON) != 0 ? "NEON" : "DEFAULT";

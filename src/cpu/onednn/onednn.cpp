@@ -22,16 +22,24 @@ namespace {
 using Descriptor = dnnl::memory::desc;
 using Tag = dnnl::memory::format_tag;
 
-/// oneDNN asks OpenMP how many threads to use. The setting is put back, as other libraries may share the runtime.
+/// oneDNN asks OpenMP how many threads to use, and leaves work undone if fewer then start, so it is told only of those
+/// that will. The settings are put back, as other libraries may share the runtime.
 class OurThreads {
  public:
-  OurThreads() { omp_set_num_threads(available_threads()); }
+  OurThreads() {
+    omp_set_dynamic(0);
+    omp_set_num_threads(omp_get_max_active_levels() > 0 ? std::min(available_threads(), omp_get_thread_limit()) : 1);
+  }
   OurThreads(const OurThreads&) = delete;
   OurThreads& operator=(const OurThreads&) = delete;
-  ~OurThreads() { omp_set_num_threads(previous_); }
+  ~OurThreads() {
+    omp_set_num_threads(previous_);
+    omp_set_dynamic(was_dynamic_);
+  }
 
  private:
   int previous_ = omp_get_max_threads();
+  int was_dynamic_ = omp_get_dynamic();
 };
 
 const dnnl::engine& engine() {
@@ -140,7 +148,7 @@ const Plan& plan_for(const ConvProblem<float>& problem) {
   };
   static thread_local std::map<std::tuple<ConvPass, ConvShape, bool, int>, Entry> plans;
   static thread_local uint64_t clock = 0;
-  const std::tuple key{problem.pass, problem.shape, problem.bias != nullptr, available_threads()};
+  const std::tuple key{problem.pass, problem.shape, problem.bias != nullptr, omp_get_max_threads()};
   auto found = plans.find(key);
   if (found == plans.end()) {
     if (plans.size() >= kMostPlans)
