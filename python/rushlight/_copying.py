@@ -52,8 +52,7 @@ def shallow_copy(self: Tensor) -> Tensor:
 def deep_copy(self: Tensor, memo: dict[Any, Any]) -> Tensor:
     if not self.is_leaf:
         raise RuntimeError(
-            "Only Tensors created explicitly by the user (graph leaves) support the deepcopy protocol, but this one "
-            "has a grad_fn. Copy tensor.detach() instead."
+            "deepcopy works only on graph leaves, but this tensor has a grad_fn. Copy tensor.detach() instead."
         )
     data = _C._deep_copy(self, memo.setdefault("rushlight.storages", {}))
     result = memo[id(self)] = Tensor._make_subclass(type(self), data, self.requires_grad)

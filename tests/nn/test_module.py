@@ -256,3 +256,17 @@ def test_init_reaches_a_mix_in_on_request():
         call_super_init = True
 
     assert Both(3).start == 3
+
+
+@scenario
+def test_parameters_go_to_a_vector_and_back(fw):
+    model = with_fixed_weights(fw, fw.nn.Sequential(fw.nn.Conv2d(2, 3, 2), fw.nn.Flatten(), fw.nn.Linear(12, 2)))
+    vector = fw.nn.utils.parameters_to_vector(model.parameters())
+    yield vector
+    fw.nn.utils.vector_to_parameters(vector.detach().flip(0), model.parameters())
+    yield model(sample(fw, 1, 2, 3, 3))
+
+
+@scenario
+def test_a_script_that_looks_for_a_gpu_finds_none(fw):
+    yield fw.cuda.is_available(), fw.backends.mps.is_available(), fw.backends.cudnn.is_available()

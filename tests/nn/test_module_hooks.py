@@ -104,3 +104,15 @@ def test_backward_hooks_outlive_the_last_name_for_their_module(fw):
     del layer
     loss.backward()
     yield log
+
+
+@scenario
+def test_the_older_backward_hook_sees_the_last_operator(fw):
+    model, log = with_fixed_weights(fw, fw.nn.Sequential(fw.nn.Conv2d(2, 3, 2), fw.nn.ReLU(inplace=True))), []
+    handle = model[0].register_backward_hook(lambda m, grad_input, grad_output: log.append((grad_input, grad_output)))
+    model[1].register_backward_hook(lambda m, grad_input, grad_output: (grad_input[0].clamp(min=0),))
+    x = sample(fw, 1, 2, 4, 4).requires_grad_()
+    model(x).backward(sample(fw, 1, 3, 3, 3))
+    handle.remove()
+    model(x).sum().backward()
+    yield log, x.grad

@@ -1,5 +1,5 @@
 """Settings of the back ends."""
 
-from rushlight.backends import cpu
+from rushlight.backends import cpu, cudnn, mps
 
-__all__ = ["cpu"]
+__all__ = ["cpu", "cudnn", "mps"]

@@ -156,7 +156,7 @@ class Optimizer:
                 raise ValueError(f"can't optimize a non-leaf Tensor (of shape {list(param.shape)})")
         distinct = set(params)
         if any(not distinct.isdisjoint(group["params"]) for group in self.param_groups):
-            raise ValueError("some parameters appear in more than one parameter group")
+            raise ValueError("a parameter cannot be in more than one parameter group")
         if len(distinct) < len(params):
             warnings.warn("a parameter group has duplicate parameters, which each step updates twice", stacklevel=4)
 

@@ -8,6 +8,7 @@ from collections import OrderedDict
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from rushlight._C import Tensor
 from rushlight.nn.modules._gradient_watch import GradientWatch
 from rushlight.utils.hooks import RemovableHandle
 
@@ -58,6 +59,21 @@ class HookWithModule:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return HookWithModule, (self.hook, self.module())
+
+
+class HookOnLastOperator:
+    """A forward hook that puts a backward hook on the node that made a module's first output."""
+
+    def __init__(self, hook: Hook) -> None:
+        self.hook = hook
+
+    def __call__(self, module: Module, args: Any, output: Any) -> None:
+        while not isinstance(output, Tensor):
+            if not isinstance(output, dict | list | tuple) or not output:
+                raise TypeError(f"a backward hook needs a tensor among the outputs, but got {output!r}")
+            output = next(iter(output.values() if isinstance(output, dict) else output))
+        if output.grad_fn is not None:
+            output.grad_fn.register_hook(HookWithModule(self.hook, module))
 
 
 class HookedCall:

@@ -90,7 +90,7 @@ class Module:
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         """The computation. Call the module itself rather than this, or its hooks are skipped."""
-        raise NotImplementedError(f'Module [{type(self).__name__}] is missing the required "forward" function')
+        raise NotImplementedError(f"{type(self).__name__} cannot be called, because it does not define forward")
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if (
@@ -139,8 +139,11 @@ class Module:
         return add_hook(self._backward_hooks, hook, prepend=prepend)
 
     def register_backward_hook(self, hook: Hook) -> RemovableHandle:
-        """Not supported: what such a hook sees depends on how a layer happens to be split into operators."""
-        raise NotImplementedError("register_backward_hook is not supported: use register_full_backward_hook")
+        """Runs `hook(module, grad_input, grad_output)` for the last operator of `forward` alone.
+
+        So `grad_input` depends on how the layer is split into operators. Prefer `register_full_backward_hook`.
+        """
+        return self.register_forward_hook(_hooks.HookOnLastOperator(hook))
 
     # Members
 
@@ -351,6 +354,10 @@ class Module:
     def type(self, dst_type: _C.dtype | str) -> Self:
         """Converts every tensor, integers included."""
         return self._apply(lambda tensor: tensor.type(dst_type))
+
+    def share_memory(self) -> Self:
+        """Not supported: tensors cannot yet be placed in memory that processes share."""
+        raise NotImplementedError("share_memory is not supported: tensors cannot be shared between processes")
 
     def cpu(self) -> Self:
         """Moves every tensor to the CPU."""

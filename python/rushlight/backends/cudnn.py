@@ -1,0 +1,13 @@
+"""Settings that scripts make for NVIDIA's cuDNN. As on any machine without a GPU, they affect nothing."""
+
+__all__ = ["allow_tf32", "benchmark", "deterministic", "enabled", "is_available"]
+
+enabled: bool = True
+benchmark: bool = False
+deterministic: bool = False
+allow_tf32: bool = True
+
+
+def is_available() -> bool:
+    """False: this build has no GPU back end."""
+    return False
