@@ -52,8 +52,9 @@ def _gradients(framework, outputs, leaves, orders):
     rng, found = np.random.default_rng(0), []
     for order in range(orders):
         outputs = [output for output in _flatten(outputs) if _is_tensor(output)]
-        # Eighths are exact in every dtype, so the widened run gets the same seeds.
-        seeds = [to_framework(framework, rng.integers(-8, 9, tuple(x.shape)) / 8, dtype_name(x)) for x in outputs]
+        # Odd sixteenths are never zero, and are exact in every dtype, so the widened run gets the same seeds.
+        seeds = [(2 * rng.integers(-8, 8, tuple(x.shape)) + 1) / 16 for x in outputs]
+        seeds = [to_framework(framework, seed, dtype_name(x)) for seed, x in zip(seeds, outputs, strict=True)]
         pairs = [(output, seed) for output, seed in zip(outputs, seeds, strict=True) if output.requires_grad]
         again = order + 1 < orders
         outputs, seeds = [output for output, _ in pairs], [seed.requires_grad_(again) for _, seed in pairs]
@@ -100,7 +101,7 @@ class Replay:
         outcome = {"outline": _outline(result), "result": specified_part(self.entry, arguments, result)}
         outcome["aliases"] = _aliases(result, arguments.tensors)
         outcome["contiguous"] = [x.is_contiguous() for x in _flatten(result) if _is_tensor(x)]
-        outcome["choices"] = choices(self.entry, result)
+        outcome["choices"] = choices(self.entry, arguments, result)
         # Shows both a write that should not happen, and one that should, such as to running statistics.
         outcome["arguments afterwards"] = arguments.tensors
         if arguments.leaves:

@@ -69,6 +69,8 @@ def specified_part(entry, arguments, result):
     return _SPECIFIED[entry.name](arguments, result) if entry.name in _SPECIFIED else result
 
 
-def choices(entry, result):
+def choices(entry, arguments, result):
     """Which of several equal elements were taken. The gradient follows them, so it can differ only where they do."""
+    if entry.name == "msort":
+        return arguments.args[0].detach().sort(0)[1].tolist()
     return result[1].tolist() if entry.name in _SPECIFIED and isinstance(result, tuple) else None
