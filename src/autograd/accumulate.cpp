@@ -58,13 +58,18 @@ void add_to(Tensor& total, Tensor grad) {
     return;
   }
   if (!modes.grad_enabled) {
-    if (!is_exclusive(total)) std::swap(total, grad);
+    if (!is_exclusive(total) && total.dtype() == grad.dtype()) std::swap(total, grad);
     if (is_exclusive(total)) {
       ops::add.in_place(total, grad);
       return;
     }
   }
   total = total + grad;
+}
+
+void add_to_running_total(Tensor& total, Tensor grad) {
+  if (total.defined() && total.itemsize() == 2) total = ops::to(total, total.device(), DType::Float32);
+  add_to(total, std::move(grad));
 }
 
 void accumulate_grad(const Tensor& tensor, Tensor grad) {

@@ -8,8 +8,12 @@ namespace rushlight::autograd {
 /// Brings a gradient back to the shape and dtype of the output that it belongs to. `source` made it.
 Tensor conform(Tensor grad, const Node::Output& output, const Node& source);
 
-/// `total += grad`, where `total` may be undefined. It reuses the memory of either if nothing else can see it.
+/// `total += grad`, where `total` may be undefined or wider. It reuses either's memory if nothing else can see it.
 void add_to(Tensor& total, Tensor grad);
+
+/// As `add_to`, for a total that will get more terms. A 16-bit total becomes float32, so that it is rounded once, by
+/// `conform`, and does not stall when it has outgrown its terms.
+void add_to_running_total(Tensor& total, Tensor grad);
 
 /// `tensor.grad += grad`. The first gradient is adopted if nothing else can see it and it is laid out as the tensor is.
 void accumulate_grad(const Tensor& tensor, Tensor grad);

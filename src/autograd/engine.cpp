@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "autograd/accumulate.h"
+#include "autograd/anomaly.h"
 #include "core/host.h"
 #include "dispatch/history.h"
 #include "dispatch/modes.h"
@@ -13,6 +14,19 @@
 
 namespace rushlight::autograd {
 namespace {
+
+constinit thread_local bool in_partial_pass = false;
+
+class PassScope {
+ public:
+  explicit PassScope(bool is_partial) : outer_(std::exchange(in_partial_pass, is_partial)) {}
+  PassScope(const PassScope&) = delete;
+  PassScope& operator=(const PassScope&) = delete;
+  ~PassScope() { in_partial_pass = outer_; }
+
+ private:
+  bool outer_;
+};
 
 /// One walk over the graph. Nodes run newest first, which frees memory in the reverse order of its allocation; a leaf
 /// runs as soon as its gradient is complete.
@@ -120,6 +134,7 @@ class Pass {
     for (int64_t i = 0; i < node.outputs.size(); ++i) {
       const Node::Output& output = node.outputs[i];
       if (!task.grads[i].defined()) continue;
+      if (task.grads[i].dtype() != output.dtype) task.grads[i] = conform(std::move(task.grads[i]), output, node);
       if (!output.hooks.empty()) {
         Tensors grad{task.grads[i]};
         output.hooks.run(grad);
@@ -179,12 +194,15 @@ class Pass {
   void process(Task& task) {
     deliver(task);
     if (!task.runs) return;
-    Tensors results = differentiate(task);
+    const auto step = [&] { return differentiate(task); };
+    Tensors results = is_anomaly_enabled() ? run_watched(*task.node, step) : step();
     for (int64_t i = 0; i < task.next.size(); ++i) {
       if (task.next[i] < 0) continue;
       Task& next = tasks_[task.next[i]];
-      if (i < results.size() && results[i].defined())
-        add_to(next.grads[task.node->edges[i].output], std::move(results[i]));
+      if (i < results.size() && results[i].defined()) {
+        const auto add = next.waiting_for > 1 ? add_to_running_total : add_to;
+        add(next.grads[task.node->edges[i].output], std::move(results[i]));
+      }
       if (--next.waiting_for == 0) make_ready(task.next[i]);
     }
   }
@@ -200,6 +218,7 @@ class Pass {
 
 void backward(TensorList roots, TensorList seeds, Options options, std::optional<TensorList> inputs) {
   const GradMode mode(options.create_graph);
+  const PassScope scope(inputs.has_value());
   Pass pass(roots, seeds, options);
   if (inputs) {
     check(!inputs->empty(), "the inputs of backward cannot be empty");
@@ -210,9 +229,12 @@ void backward(TensorList roots, TensorList seeds, Options options, std::optional
 
 Tensors grad(TensorList roots, TensorList seeds, TensorList inputs, Options options) {
   const GradMode mode(options.create_graph);
+  const PassScope scope(true);
   Pass pass(roots, seeds, options);
   pass.aim_at(inputs, true);
   return pass.run();
 }
+
+bool is_in_partial_pass() { return in_partial_pass; }
 
 }  // namespace rushlight::autograd

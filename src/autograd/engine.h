@@ -20,4 +20,7 @@ void backward(TensorList roots, TensorList seeds, Options options, std::optional
 /// Returns the gradient of `roots` with respect to each input, undefined for one that they do not depend on.
 Tensors grad(TensorList roots, TensorList seeds, TensorList inputs, Options options);
 
+/// Whether this thread's innermost running pass was given inputs, and so must leave every other `.grad` alone.
+bool is_in_partial_pass();
+
 }  // namespace rushlight::autograd

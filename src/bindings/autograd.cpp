@@ -39,6 +39,7 @@ const Part part([](nb::module_& module) {
   module.def("_backward", backward, nb::arg("roots"), nb::arg("seeds"), nb::arg("inputs").none(),
              nb::arg("retain_graph"), nb::arg("create_graph"));
   module.def("_grad", grad);
+  module.def("_is_in_partial_pass", autograd::is_in_partial_pass);
   add_method(
       "requires_grad_",
       [](const Tensor& self, bool requires_grad) {

@@ -68,6 +68,8 @@ class FunctionNode final : public Node {
     for (const Saved& entry : saved_) {
       const Edge history = entry.output < 0 ? entry.history : Edge{Ref<Node>::share(this), entry.output};
       const Tensor unpacked = entry.data.unpack(*this, history);
+      // An unpack hook lets other passes run.
+      if (is_released_) fail_released(*this);
       const nb::object original = unpacked.defined() ? entry.original() : nb::none();
       tensors.push_back(!original.is_none() && is_unchanged(tensor_of(original), unpacked) ? tensor_of(original)
                                                                                            : unpacked);

@@ -28,20 +28,33 @@ void Node::destroy(Node* node) {
 }
 
 Edge Node::add_output(const Tensor& tensor) {
-  if (outputs.empty()) sequence_ = next_sequence.fetch_add(1, std::memory_order_relaxed);
+  if (outputs.empty()) {
+    sequence_ = next_sequence.fetch_add(1, std::memory_order_relaxed);
+    if (find_origin != nullptr) origin = find_origin();
+  }
   outputs.push_back({.sizes = tensor.sizes(), .dtype = tensor.dtype(), .device = tensor.device()});
   return {Ref<Node>::share(this), static_cast<int32_t>(outputs.size() - 1)};
 }
 
+SavedTensor::SavedTensor(const Tensor& tensor) : version_(tensor.version()) {
+  if (pack_saved_tensor != nullptr) [[unlikely]] {
+    packed_ = pack_saved_tensor(tensor);
+    check(tensor.version() == version_, "a pack hook must not change the tensor that it is given in place");
+    if (!packed_->shares_memory_with(tensor)) return;
+  }
+  data_ = tensor.alias();
+}
+
 Tensor SavedTensor::unpack(const Node& owner, const Edge& history) const {
   if (!defined()) return {};
-  if (data_.version() != version_) {
+  if (data_.defined() && data_.version() != version_) {
     fail("a ", data_.dtype(), " tensor of shape ", data_.sizes(), " that ", owner.name(),
          " needs has been modified by an inplace operation: it was saved at version ", version_, " and is at version ",
          data_.version(), ". Use the out-of-place form of that operation, or clone the tensor first.");
   }
-  if (!history || !modes.grad_enabled) return data_;
-  Tensor tensor = data_.alias();
+  Tensor values = packed_ ? Ref<PackedTensor>(packed_)->unpack() : data_;
+  if (!history || !modes.grad_enabled) return values;
+  Tensor tensor = values.alias();
   set_history(tensor, history);
   return tensor;
 }

@@ -35,6 +35,17 @@ class Hooks {
   std::vector<Ref<Hook>> hooks_;
 };
 
+/// The place in the user's program that made a node.
+class Origin : public RefCounted {
+ public:
+  virtual ~Origin() = default;
+  virtual std::string describe() const = 0;
+};
+
+using FindOrigin = Ref<Origin> (*)();
+/// While this is set, each new node on any thread keeps what it returns. The host's lock guards it.
+inline constinit FindOrigin find_origin = nullptr;
+
 /// One step of a recorded computation. Its outputs are those of the forward pass; its edges lead to the inputs.
 class Node : public RefCounted {
  public:
@@ -68,6 +79,7 @@ class Node : public RefCounted {
   SmallVector<Output, 1> outputs;
   Hooks before;  ///< given the outputs' gradients
   Hooks after;   ///< given the inputs' gradients, with the outputs' as context
+  Ref<Origin> origin;
 
  protected:
   Node() = default;
@@ -88,18 +100,34 @@ class LeafNode final : public Node {
   Hooks after_accumulation;  ///< given the tensor as context
 };
 
+/// What a user's hook keeps in place of a saved tensor.
+class PackedTensor : public RefCounted {
+ public:
+  virtual ~PackedTensor() = default;
+  /// The result has no history.
+  virtual Tensor unpack() const = 0;
+  /// Whether this is known to hold the tensor's own memory, which a later write would spoil.
+  virtual bool shares_memory_with(const Tensor& tensor) const = 0;
+};
+
+using PackTensor = Ref<PackedTensor> (*)(const Tensor&);
+/// While this is set, it is given each tensor that this thread saves.
+inline constinit thread_local PackTensor pack_saved_tensor = nullptr;
+
 /// A tensor kept for a backward pass. It holds no history, so a node can save its own result without a cycle.
 class SavedTensor {
  public:
   SavedTensor() = default;
-  explicit SavedTensor(const Tensor& tensor) : data_(tensor.alias()), version_(tensor.version()) {}
+  explicit SavedTensor(const Tensor& tensor);
 
   /// Raises if the tensor was changed since. If gradients are being recorded, the result has `history`.
+  /// A user's hook may run, and may even end this object by starting another pass through `owner`.
   Tensor unpack(const Node& owner, const Edge& history) const;
-  bool defined() const { return data_.defined(); }
+  bool defined() const { return data_.defined() || packed_; }
 
  private:
-  Tensor data_;
+  Tensor data_;  // undefined if `packed_` has the values elsewhere
+  Ref<PackedTensor> packed_;
   uint32_t version_ = 0;
 };
 

@@ -96,6 +96,8 @@ Tensors OpNode::backward(TensorList grads, List<bool> needed) {
     const bool is_differentiable = i < outputs.size() && is_floating(outputs[i].dtype);
     results.push_back(results_[i].unpack(*this, is_differentiable ? Edge{Ref<Node>::share(this), i} : Edge()));
   }
+  // Again, because an unpack hook lets other passes run.
+  if (is_released_) fail_released(*this);
 
   Values args{Args(args_)};
   int64_t slot = 0;
