@@ -1,5 +1,5 @@
 """The modules that PyTorch keeps under this name."""
 
-from rushlight.utils import dlpack, hooks
+from rushlight.utils import checkpoint, dlpack, hooks
 
-__all__ = ["dlpack", "hooks"]
+__all__ = ["checkpoint", "dlpack", "hooks"]
