@@ -82,6 +82,11 @@ def grad(
 
     An input that the outputs do not depend on is an error, unless `allow_unused` asks for None in its place or
     `materialize_grads` for zeros. The other arguments are as for `backward`.
+
+    >>> x = torch.tensor(2.0, requires_grad=True)
+    >>> (slope,) = torch.autograd.grad(x**3, x, create_graph=True)
+    >>> torch.autograd.grad(slope, x)
+    (tensor(12.),)
     """
     if not only_inputs:
         raise NotImplementedError("grad: only_inputs=False is not supported. Use backward() to fill other gradients.")

@@ -50,6 +50,18 @@ class Function:
 
     `forward(ctx, *args)` runs without recording. `backward(ctx, *grads)` gets a gradient for each output, and returns
     one, or None, for each argument. If `setup_context(ctx, inputs, output)` is defined, `forward` takes no ctx.
+
+    >>> class StraightThrough(torch.autograd.Function):
+    ...     @staticmethod
+    ...     def forward(ctx, x):
+    ...         return x.round()
+    ...
+    ...     @staticmethod
+    ...     def backward(ctx, grad):
+    ...         return grad
+    >>> x = torch.tensor([0.3], requires_grad=True)
+    >>> torch.autograd.grad(StraightThrough.apply(x), x)
+    (tensor([1.]),)
     """
 
     _context_class: ClassVar[type[FunctionCtx]] = FunctionCtx
