@@ -1,4 +1,5 @@
 """The tests that are known to fail."""
+# ruff: noqa: E501
 
 FAILING = {
     *(

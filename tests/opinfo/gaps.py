@@ -75,6 +75,7 @@ ACCEPTED = [
     _overlapping("index_select"),
     _overlapping("kthvalue"),
     _overlapping("masked_select"),
+    _overlapping("take"),
 ]
 
 

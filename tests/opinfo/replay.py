@@ -8,7 +8,7 @@ import torch
 from opinfo import entries
 from opinfo.gaps import ACCEPTED, REFUSED, has_complex, is_listed
 from opinfo.transfer import Arguments
-from opinfo.unspecified import LOOSER, choices, specified_part
+from opinfo.unspecified import HIDE_THEIR_BASE, LOOSER, choices, specified_part
 from oracle import TOLERANCE, assert_matches, dtype_name, to_framework, to_numpy
 
 import rushlight
@@ -125,7 +125,8 @@ class Replay:
                 return
         ours = self._outcome(rushlight, sample)
         assert ours["outline"] == theirs["outline"], f"{ours['outline']} should be {theirs['outline']}"
-        assert ours["aliases"] == theirs["aliases"], f"results alias arguments: {ours['aliases']}"
+        if self.entry.name not in HIDE_THEIR_BASE:
+            assert ours["aliases"] == theirs["aliases"], f"results alias arguments: {ours['aliases']}"
         if oracle is self:
             pairs = zip(ours["contiguous"], theirs["contiguous"], strict=True)
             assert all(got or not want for got, want in pairs), "PyTorch's result is contiguous, so `view` must work"

@@ -144,9 +144,9 @@ def test_the_name_is_offered(name):
 
 
 def test_every_gap_covers_a_sample():
-    offered = {entry.full_name: entry for entry in entries.OFFERED}
+    public = {entry.full_name: entry for entry in entries.PUBLIC}
     for gap in REFUSED + ACCEPTED:
-        entry = offered[gap.entry]
+        entry = public[gap.entry]
         assert any(map(gap.covers, entries.samples(entry) + entries.error_samples(entry))), gap
 
 

@@ -1,9 +1,18 @@
-"""Reduces a result to what PyTorch specifies of it, for the operators that leave something open."""
+"""Reduces a result to what PyTorch specifies of it, for operators that leave something open or get it wrong."""
 
 import torch
 
-# PyTorch's own error: it rounds the slope 1/6 to float32.
-LOOSER = {("nn.functional.hardsigmoid", torch.float64): 1e-7}
+# PyTorch's own errors: it rounds hardsigmoid's slope to float32, and has only about seven digits of the others.
+LOOSER = {
+    ("nn.functional.hardsigmoid", torch.float64): 1e-7,
+    **{
+        (f"special.{name}", torch.float64): 1e-5
+        for name in ("airy_ai", "bessel_j0", "bessel_j1", "bessel_y0", "bessel_y1")
+    },
+}
+
+# In PyTorch their results share the input's memory, but have no `_base` to show it.
+HIDE_THEIR_BASE = {"unsafe_chunk", "unsafe_split"}
 
 
 def _dim(arguments, position):
@@ -53,6 +62,18 @@ def _conversion(arguments, result):
     return result.masked_fill(~fits, 0) if arguments.args[0].is_floating_point() else result
 
 
+def _off_poles(arguments, result):
+    """At a negative integer, PyTorch's trigamma gives a finite number that comes from rounding pi."""
+    x = arguments.args[0].detach().double()
+    return result.masked_fill((x < 0) & (x == x.floor()), 0)
+
+
+def _zeta(arguments, result):
+    """For an exponent of 1e20, PyTorch's series overflows to NaN where the sum is 0."""
+    exponent = arguments.args[0]
+    return result.masked_fill(exponent.detach().double() > 1e19, 0) if hasattr(exponent, "detach") else result
+
+
 _SPECIFIED = {
     **dict.fromkeys(["byte", "char", "short", "int", "long"], _conversion),
     "argsort": _argsort,
@@ -60,7 +81,10 @@ _SPECIFIED = {
     "median": _selection(1),
     "mode": _selection(1),
     "nanmedian": _selection(1),
+    "polygamma": _off_poles,
     "sort": _sort,
+    "special.polygamma": _off_poles,
+    "special.zeta": _zeta,
     "topk": _topk,
 }
 
