@@ -52,9 +52,11 @@ class FunctionNode final : public Node {
 
   /// `output` is the number of the differentiable result that `tensor` is, or -1.
   void save(const Tensor& tensor, int32_t output) {
+    // First, because a pack hook may raise or start a pass.
+    SavedTensor data = tensor.defined() ? SavedTensor(tensor) : SavedTensor();
     Saved& entry = saved_.emplace_back();
     if (!tensor.defined()) return;
-    entry.data = SavedTensor(tensor);
+    entry.data = std::move(data);
     entry.original = nb::weakref(to_python(tensor));
     entry.output = output;
     if (output < 0) entry.history = gradient_edge(tensor);

@@ -65,12 +65,15 @@ void OpNode::copy_plain_arguments(Args args) {
 }
 
 void OpNode::save_results(TensorList results) {
+  // The results already lead here, and a pack hook may raise.
+  is_complete_ = false;
   for (int64_t i = 0; i < results.size(); ++i) {
     if ((op_.result_saved_for(i) & differentiated_) == 0) continue;
     results_.resize(i + 1);
     if (results[i].defined()) results_[i] = SavedTensor(results[i]);
     has_saved_ = true;
   }
+  is_complete_ = true;
 }
 
 std::string OpNode::name() const {
@@ -84,6 +87,7 @@ std::string OpNode::name() const {
 
 Tensors OpNode::backward(TensorList grads, List<bool> needed) {
   if (is_released_) fail_released(*this);
+  if (!is_complete_) fail("cannot go backward through ", name(), ": a pack hook kept it from saving its results");
   check<ErrorKind::NotImplemented>(static_cast<bool>(op_.gradient), "the derivative of ", op_.name(),
                                    " is not implemented");
 

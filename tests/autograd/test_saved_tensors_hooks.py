@@ -151,3 +151,11 @@ def test_an_unpack_hook_that_frees_its_own_node_raises(operation):
     pending = [y]
     with pytest.raises(RuntimeError, match="a second time"):
         y.backward()
+
+
+def test_a_result_that_could_not_be_packed_has_no_gradient():
+    y = leaf(rushlight, 1) * 1
+    with pytest.raises(ZeroDivisionError), hooks(rushlight, lambda tensor: 1 / 0):
+        y.exp_()
+    with pytest.raises(RuntimeError, match="pack hook"):
+        y.backward()
