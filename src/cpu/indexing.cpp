@@ -5,9 +5,11 @@
 
 #include "core/threads.h"
 #include "cpu/backend.h"
+#include "cpu/convert.h"
 #include "cpu/dense.h"
 #include "cpu/picking.h"
 #include "ops/gather.h"
+#include "ops/scatter_reductions.h"
 
 namespace rushlight::cpu {
 namespace {
@@ -84,6 +86,24 @@ void index_fill(const Tensor& out, const Tensor& /*input*/, int64_t dim, const T
                Tensor::from_scalar(value.is_tensor() ? value.tensor().item() : value.scalar(), out.dtype()));
 }
 
+void put(const Tensor& out, const Tensor& /*input*/, const Tensor& index, const Tensor& source, bool accumulate) {
+  const auto as_vector = [](const Tensor& tensor) {
+    if (tensor.is_contiguous()) return tensor.alias({tensor.numel()}, {1}, tensor.offset());
+    Tensor vector = Tensor::empty({tensor.numel()}, tensor.dtype());
+    copy_elements(vector.alias(tensor.sizes(), contiguous_strides(tensor.sizes()), 0), tensor);
+    return vector;
+  };
+  const Tensor target = as_vector(out);
+  index_put(target, target, {as_vector(index)}, as_vector(source), accumulate);
+  if (!out.is_contiguous()) copy_elements(out, target.alias(out.sizes(), contiguous_strides(out.sizes()), 0));
+}
+
+template <Combination How>
+void scatter_combining(const Tensor& out, const Tensor& /*input*/, int64_t dim, const Tensor& index,
+                       const Tensor& src) {
+  combine_with_picked(out, Picking::elements(out.sizes(), dim, index), src, How);
+}
+
 void implement_slices() {
   implement(ops::pick, [](const Tensor& out, const Tensor& input, TensorList indices) {
     read_picked(out, input, Picking::subscript(input.sizes(), indices));
@@ -121,6 +141,10 @@ void implement_elements() {
             [](const Tensor& out, const Tensor& /*input*/, int64_t dim, const Tensor& index, const Tensor& src) {
               add_to_picked(out, Picking::elements(out.sizes(), dim, index), src);
             });
+  implement(ops::scatter_prod, scatter_combining<Combination::Product>);
+  implement(ops::scatter_amax, scatter_combining<Combination::Greatest>);
+  implement(ops::scatter_amin, scatter_combining<Combination::Least>);
+  implement(ops::put, put);
 }
 
 const KernelFamily family([] {

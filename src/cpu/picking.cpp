@@ -4,6 +4,7 @@
 #include "cpu/picking.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 
 #include "core/threads.h"
@@ -206,23 +207,34 @@ void update(const Tensor& target, const Picking& picking, const Tensor& values,
   });
 }
 
-template <class T>
-void add_as(const Tensor& target, const Picking& picking, const Tensor& values, T scale) {
-  update(target, picking, values, [&](const Loop::Tile& tile, Ruler ruler) {
-    const T factor = scale;
-    for_each_pair<T>(
-        tile, ruler, [factor](const T& listed, T& placed) { placed += factor * listed; },
-        [factor](const T* __restrict listed, T* __restrict placed, int64_t count) {
-          for (int64_t i = 0; i < count; ++i) placed[i] += factor * listed[i];
-        });
-  });
-}
-
 Tensor converted(const Tensor& tensor, DType dtype) {
   Tensor result = Tensor::empty_like(tensor, dtype);
   copy_elements(result, tensor);
   return result;
 }
+
+/// Replaces each picked element with `fold(element, value)`.
+template <class T, class Fold>
+void fold_into(const Tensor& target, const Picking& picking, const Tensor& values, Fold fold) {
+  if (const DType wide = compute_dtype(target.dtype()); wide != target.dtype()) {
+    // Rounded once, at the end: a running sum of ones in bfloat16 would stop growing at 256.
+    const Tensor totals = converted(target, wide);
+    fold_into<T>(totals, picking, converted(values, wide), fold);
+    copy_elements(target, totals);
+    return;
+  }
+  update(target, picking, values, [&](const Loop::Tile& tile, Ruler ruler) {
+    for_each_pair<T>(
+        tile, ruler, [fold](const T& listed, T& placed) { placed = fold(placed, listed); },
+        [fold](const T* __restrict listed, T* __restrict placed, int64_t count) {
+          for (int64_t i = 0; i < count; ++i) placed[i] = fold(placed[i], listed[i]);
+        });
+  });
+}
+
+/// What `T` adds and multiplies in, so that integers wrap.
+template <class T>
+using Wrapping = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
 
 }  // namespace
 
@@ -251,17 +263,23 @@ void write_picked(const Tensor& target, const Picking& picking, const Tensor& va
 }
 
 void add_to_picked(const Tensor& target, const Picking& picking, const Tensor& values, Scalar scale) {
-  const DType wide = compute_dtype(target.dtype());
-  if (wide != target.dtype()) {
-    // Rounded once, at the end: a running sum of ones in bfloat16 would stop growing at 256.
-    const Tensor totals = converted(target, wide);
-    add_to_picked(totals, picking, converted(values, wide), scale);
-    copy_elements(target, totals);
-  } else if (is_floating(wide)) {
-    visit_floating(wide, [&]<class T>() { add_as(target, picking, values, scale.to<T>()); });
-  } else {
-    add_as(target, picking, values, scale.to<uint64_t>());
-  }
+  visit_compute(target.dtype(), [&]<class T>() {
+    using U = Wrapping<T>;
+    fold_into<U>(target, picking, values,
+                 [factor = scale.to<U>()](U total, U value) { return total + factor * value; });
+  });
+}
+
+void combine_with_picked(const Tensor& target, const Picking& picking, const Tensor& values, Combination how) {
+  visit_compute(target.dtype(), [&]<class T>() {
+    if (how == Combination::Product) {
+      fold_into<Wrapping<T>>(target, picking, values, [](auto a, auto b) { return a * b; });
+    } else if (how == Combination::Greatest) {
+      fold_into<T>(target, picking, values, [](T a, T b) { return std::isnan(b) ? b : std::max(a, b); });
+    } else {
+      fold_into<T>(target, picking, values, [](T a, T b) { return std::isnan(b) ? b : std::min(a, b); });
+    }
+  });
 }
 
 }  // namespace rushlight::cpu

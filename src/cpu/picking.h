@@ -1,4 +1,4 @@
-// The three loops behind every operator that takes an index. Those that write check all indices first.
+// The loops behind every operator that takes an index. Those that write check all indices first.
 #pragma once
 
 #include "ops/picking.h"
@@ -12,5 +12,9 @@ void read_picked(const Tensor& out, const Tensor& input, const ops::Picking& pic
 // picked more than once gets its values in order, at any thread count.
 void write_picked(const Tensor& target, const ops::Picking& picking, const Tensor& values);
 void add_to_picked(const Tensor& target, const ops::Picking& picking, const Tensor& values, Scalar scale = 1);
+
+/// The extremes keep NaN.
+enum class Combination : uint8_t { Product, Greatest, Least };
+void combine_with_picked(const Tensor& target, const ops::Picking& picking, const Tensor& values, Combination how);
 
 }  // namespace rushlight::cpu

@@ -8,6 +8,7 @@
 #include "cpu/backend.h"
 #include "cpu/convert.h"
 #include "cpu/dense.h"
+#include "ops/diagonals.h"
 #include "ops/padding.h"
 #include "ops/reshape.h"
 
@@ -137,6 +138,16 @@ void triangle(const Tensor& out, const Tensor& input, int64_t diagonal) {
   });
 }
 
+void fill_diagonal(const Tensor& out, const Tensor& /*input*/, Scalar value, bool wrap) {
+  const int64_t rows = out.size(0);
+  const int64_t columns = out.size(1);
+  int64_t step = 0;
+  for (const int64_t stride : out.strides()) step += stride;
+  for (int64_t row = 0; row < (wrap ? rows : 1); row += columns + 1) {
+    fill_elements(out.alias({std::min(rows - row, columns)}, {step}, out.offset() + row * out.stride(0)), value);
+  }
+}
+
 const KernelFamily family([] {
   implement(ops::reshaped_copy, [](const Tensor& out, const Tensor& input) {
     copy_elements(out.alias(input.sizes(), contiguous_strides(input.sizes()), 0), input);
@@ -148,6 +159,7 @@ const KernelFamily family([] {
   implement(ops::repeating_pad, repeating_pad);
   implement(ops::tril, triangle<true>);
   implement(ops::triu, triangle<false>);
+  implement(ops::fill_diagonal, fill_diagonal);
 });
 
 }  // namespace

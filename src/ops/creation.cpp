@@ -1,6 +1,9 @@
 // New tensors that are uninitialised or hold one value.
 #include "ops/creation.h"
 
+#include <algorithm>
+#include <numeric>
+
 namespace rushlight::ops {
 namespace {
 
@@ -69,6 +72,13 @@ const Op fill{{
     .gradient = [](const Backward& b) -> Tensors { return {b.needs(0) ? zeros_like(b.grad()) : Tensor(), b.grad()}; },
 }};
 
+const Op fill_copy{{
+    .signature = "fill(Tensor input, Operand value)",
+    .doc = "A tensor like input whose every element is value.",
+    .traits = FunctionOnly,
+    .composite = [](const Tensor& input, const Value& value) { return fill(input, value); },
+}};
+
 const Op zero{{
     .signature = "zero(Tensor input)",
     .doc = "Sets every element to 0.",
@@ -96,6 +106,26 @@ const Op empty_strided{{
     .composite =
         [](Ints size, Ints stride, OptionalDType dtype, OptionalDevice device) {
           return Tensor::empty_strided(size, stride, dtype.value_or(default_dtype()), device.value_or(Device()));
+        },
+}};
+
+const Op empty_permuted{{
+    .signature = "empty_permuted(int[] size, int[] physical_layout, *, dtype? dtype=None, device? device=None)",
+    .doc = "An uninitialised dense tensor whose dimensions lie in memory in the given order, outermost first.",
+    .traits = Factory,
+    .composite =
+        [](Ints size, Ints layout, OptionalDType dtype, OptionalDevice device) {
+          checked_numel(size);
+          Dims dims(size.size());
+          std::iota(dims.begin(), dims.end(), 0);
+          check(std::ranges::is_permutation(layout, dims), "the layout ", layout,
+                " must name each dimension of the shape ", size, " once");
+          Dims physical;
+          for (const int64_t dim : layout) physical.push_back(size[dim]);
+          const Dims steps = contiguous_strides(physical);
+          Dims strides(size.size());
+          for (const int64_t place : dims) strides[layout[place]] = steps[place];
+          return empty_strided(size, strides, dtype, device);
         },
 }};
 
@@ -132,6 +162,14 @@ const Op full{{
         [](Ints size, Scalar value, OptionalDType dtype, OptionalDevice device) {
           return filled(allocate(size, dtype.value_or(value.natural_dtype()), device), value);
         },
+}};
+
+const Op scalar_tensor{{
+    .signature = "scalar_tensor(Scalar s, *, dtype? dtype=None, device? device=None)",
+    .doc = "A 0-d tensor that holds s, in the default dtype unless another is given.",
+    .traits = Factory,
+    .composite = [](Scalar value, OptionalDType dtype,
+                    OptionalDevice device) { return filled(allocate({}, dtype, device), value); },
 }};
 
 const Op empty_like{{
@@ -173,6 +211,16 @@ const Op new_empty{{
     .doc = "An uninitialised tensor with this one's dtype and device.",
     .traits = kNew,
     .composite = allocate_beside,
+}};
+
+const Op new_empty_strided{{
+    .signature = "new_empty_strided(Tensor input, int[] size, int[] stride, *, dtype? dtype=None, device? device=None)",
+    .doc = "An uninitialised tensor with the given strides, and this one's dtype and device.",
+    .traits = kNew,
+    .composite =
+        [](const Tensor& input, Ints size, Ints stride, OptionalDType dtype, OptionalDevice device) {
+          return empty_strided(size, stride, dtype.value_or(input.dtype()), device.value_or(input.device()));
+        },
 }};
 
 const Op new_zeros{{

@@ -9,19 +9,11 @@
 #include "ops/logic.h"
 #include "ops/picking.h"
 #include "ops/reshape.h"
+#include "ops/scatter_reductions.h"
 #include "ops/views.h"
 
 namespace rushlight::ops {
 namespace {
-
-void check_scatter(const Tensor& input, int64_t dim, const Tensor& index, const Tensor& src) {
-  Picking::elements(input.sizes(), dim, index);
-  check_same_dtype(input, src);
-  if (index.numel() == 0) return;
-  bool fits = std::max<int64_t>(index.dim(), 1) == std::max<int64_t>(src.dim(), 1);
-  for (int64_t d = 0; fits && d < index.dim(); ++d) fits = index.size(d) <= src.size(d);
-  check(fits, "the index ", index.sizes(), " must have the rank of src ", src.sizes(), " and be no larger");
-}
 
 /// The gradient of a scatter's `src`, of which only the corner that the index covers was read.
 Tensor gather_back(const Tensor& grad, int64_t dim, const Tensor& index, const Tensor& src) {
@@ -37,12 +29,29 @@ Tensor gather_back(const Tensor& grad, int64_t dim, const Tensor& index, const T
 
 Tensor scatter_reducing(const Tensor& input, int64_t dim, const Tensor& index, const Tensor& src,
                         std::string_view reduce) {
-  check<ErrorKind::NotImplemented>(reduce != "multiply", "reduce='multiply' is not supported");
+  if (reduce == "multiply") return scatter_reduce(input, dim, index, src, "prod");
   check(reduce == "add", "expected reduce to be 'add' or 'multiply', but got '", reduce, "'");
   return scatter_add(input, dim, index, src);
 }
 
+void check_flat_index(const Tensor& input, const Tensor& index) {
+  check(index.dtype() == DType::Int64, "expected an int64 index, but got ", index.dtype());
+  check<ErrorKind::Index>(input.numel() > 0 || index.numel() == 0, "any index is out of bounds for the shape ",
+                          input.sizes());
+}
+
+Tensor empty_contiguous(const Tensor& input) { return empty_contiguous_beside(input, input.sizes()); }
+
 }  // namespace
+
+void check_scatter(const Tensor& input, int64_t dim, const Tensor& index, const Tensor& src) {
+  Picking::elements(input.sizes(), dim, index);
+  check_same_dtype(input, src);
+  if (index.numel() == 0) return;
+  bool fits = std::max<int64_t>(index.dim(), 1) == std::max<int64_t>(src.dim(), 1);
+  for (int64_t d = 0; fits && d < index.dim(); ++d) fits = index.size(d) <= src.size(d);
+  check(fits, "the index ", index.sizes(), " must have the rank of src ", src.sizes(), " and be no larger");
+}
 
 const Op gather{{
     .signature = "gather(Tensor input, int dim, Tensor index, *, bool sparse_grad=False)",
@@ -66,6 +75,7 @@ const Op scatter{{
     .doc = "The reverse of gather: writes each element of src to the place that index gives along dim.",
     .traits = Updates | InPlace,
     .check = check_scatter,
+    .shape = empty_contiguous,
     .saves = "index",
     .gradient = [](const Backward& b, const Tensor& /*input*/, int64_t dim, const Tensor& index,
                    const Tensor& src) -> Tensors {
@@ -84,6 +94,7 @@ const Op scatter_value{{
           Picking::elements(input.sizes(), dim, index);
           value.check_fits(input.dtype());
         },
+    .shape = empty_contiguous,
     .saves = "index",
     .gradient = [](const Tensor& grad, const Tensor& /*input*/, int64_t dim,
                    const Tensor& index) { return scatter_value(grad, dim, index, 0); },
@@ -91,7 +102,7 @@ const Op scatter_value{{
 
 const Op scatter_reduced{{
     .signature = "scatter(Tensor input, int dim, Tensor index, Tensor src, *, str reduce)",
-    .doc = "With reduce='add', adds instead of writing.",
+    .doc = "With reduce='add' or 'multiply', does that instead of writing.",
     .traits = InPlace,
     .composite = scatter_reducing,
 }};
@@ -111,9 +122,40 @@ const Op scatter_add{{
     .doc = "Adds each element of src at the place that index gives along dim.",
     .traits = Updates | InPlace,
     .check = check_scatter,
+    .shape = empty_contiguous,
     .saves = "index for src",
     .gradient = [](const Backward& b, const Tensor& /*input*/, int64_t dim, const Tensor& index, const Tensor& src)
         -> Tensors { return {b.grad(), {}, b.needs(2) ? gather_back(b.grad(), dim, index, src) : Tensor()}; },
+}};
+
+const Op take{{
+    .signature = "take(Tensor input, Tensor index)",
+    .doc = "The elements at the given positions in row-major order, in index's shape.",
+    .check = check_flat_index,
+    .composite = [](const Tensor& input,
+                    const Tensor& index) { return contiguous(pick(flatten(input), TensorList{index})); },
+}};
+
+const Op put{{
+    .signature = "put(Tensor input, Tensor index, Tensor source, bool accumulate=False)",
+    .doc = "The reverse of take: writes the elements of source at the given positions, or adds them there.",
+    .traits = Updates | InPlace,
+    .check =
+        [](const Tensor& input, const Tensor& index, const Tensor& source) {
+          check_flat_index(input, index);
+          check_same_dtype(input, source);
+          check<ErrorKind::Index>(index.numel() == source.numel(), "got ", index.numel(), " positions for ",
+                                  source.numel(), " elements");
+        },
+    .saves = "index",
+    .gradient =
+        [](const Backward& b, const Tensor& /*input*/, const Tensor& index, const Tensor& source, bool accumulate) {
+          Tensors grads(3);
+          if (b.needs(0))
+            grads[0] = accumulate ? b.grad() : put(b.grad(), index, zeros_beside(b.grad(), index.sizes()));
+          if (b.needs(2)) grads[2] = reshape(take(b.grad(), index), source.sizes());
+          return grads;
+        },
 }};
 
 const Op take_along_dim{{

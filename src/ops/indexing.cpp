@@ -126,6 +126,7 @@ const Op index_add{{
     .doc = "Adds alpha times slice i of source to slice index[i], along dim.",
     .traits = Updates | InPlace,
     .check = check_source,
+    .shape = [](const Tensor& input) { return empty_contiguous_beside(input, input.sizes()); },
     .saves = "index for source",
     .gradient = [](const Backward& b, const Tensor& /*input*/, int64_t dim, const Tensor& index, const Tensor& source,
                    double alpha) -> Tensors {
@@ -145,6 +146,7 @@ const Op index_copy{{
                                   dim, " of a source of shape ", source.sizes());
           check_source(input, dim, index, source);
         },
+    .shape = [](const Tensor& input) { return empty_contiguous_beside(input, input.sizes()); },
     .saves = "index",
     .gradient = [](const Backward& b, const Tensor& /*input*/, int64_t dim, const Tensor& index,
                    const Tensor& source) -> Tensors {
@@ -189,6 +191,39 @@ const Op nonzero_tuple{{
     .composite =
         [](const Tensor& condition) {
           return unbind.results(nonzero(condition.dim() == 0 ? view(condition, 1) : condition), 1);
+        },
+}};
+
+const Op nonzero_static{{
+    .signature = "nonzero_static(Tensor input, *, int size, int fill_value=-1)",
+    .doc = "The first size rows of nonzero, with rows of fill_value for any that are missing.",
+    .composite =
+        [](const Tensor& input, int64_t size, int64_t fill_value) {
+          Tensor result = full(Ints{size, input.dim()}, fill_value, DType::Int64, input.device());
+          if (input.device().type == DeviceType::Meta) return result;
+          const Tensor found = nonzero(input);
+          const int64_t rows = std::min(size, found.size(0));
+          copy.in_place(narrow(result, 0, 0, rows), narrow(found, 0, 0, rows));
+          return result;
+        },
+}};
+
+const Op unravel_index{{
+    .signature = "unravel_index(Tensor indices, int[] shape) -> Tensor[]",
+    .doc = "The coordinates in shape of positions in row-major order, as one tensor for each dimension.",
+    .traits = FunctionOnly,
+    .composite =
+        [](const Tensor& indices, Ints shape) {
+          check<ErrorKind::Type>(is_integer(indices.dtype()), "expected integer indices, but got ", indices.dtype());
+          check<ErrorKind::Value>(std::ranges::all_of(shape, [](int64_t size) { return size >= 0; }), "the shape ",
+                                  shape, " has a negative size");
+          Tensors coordinates(shape.size());
+          Tensor rest = to_dtype(indices, DType::Int64);
+          for (int64_t dim = shape.size() - 1; dim >= 0; --dim) {
+            coordinates[dim] = remainder(rest, shape[dim]);
+            if (dim > 0) rest = floor_divide(rest, shape[dim]);
+          }
+          return coordinates;
         },
 }};
 

@@ -39,15 +39,16 @@ Dims joined_shape(TensorList tensors, int64_t dim) {
   return shape;
 }
 
-/// The tensors with leading dimensions of size 1 added, up to `rank`.
+/// Each tensor with dimensions of size 1 added, up to `rank`: at the front for the first two, and then at the end.
 Tensors of_rank(TensorList tensors, int64_t rank) {
-  check(!tensors.empty(), "expected a non-empty list of tensors");
   Tensors raised(tensors);
   for (Tensor& tensor : raised) {
-    while (tensor.dim() < rank) tensor = unsqueeze(tensor, 0);
+    while (tensor.dim() < rank) tensor = unsqueeze(tensor, tensor.dim() < 2 ? 0 : -1);
   }
   return raised;
 }
+
+void check_not_empty(TensorList tensors) { check(!tensors.empty(), "expected a non-empty list of tensors"); }
 
 }  // namespace
 
@@ -80,7 +81,7 @@ const Op stack{{
     .doc = "Joins tensors of one shape along a new dimension.",
     .shape =
         [](TensorList tensors, int64_t dim) {
-          check(!tensors.empty(), "expected a non-empty list of tensors");
+          check_not_empty(tensors);
           Dims shape(tensors[0].sizes());
           for (int64_t i = 1; i < tensors.size(); ++i) {
             check(tensors[i].sizes() == shape, "expected each tensor to be equal size, but the first is ", shape,
@@ -95,6 +96,7 @@ const Op stack{{
 const Op hstack{{
     .signature = "hstack(Tensor[] tensors)",
     .doc = "Joins vectors end to end, and tensors of higher rank along dimension 1.",
+    .check = check_not_empty,
     .composite =
         [](TensorList tensors) {
           const Tensors raised = of_rank(tensors, 1);
@@ -106,7 +108,35 @@ const Op vstack{{
     .signature = "vstack(Tensor[] tensors)",
     .doc = "Joins along dimension 0, taking vectors as rows.",
     .aliases = "row_stack",
+    .check = check_not_empty,
     .composite = [](TensorList tensors) { return cat(of_rank(tensors, 2), 0); },
+}};
+
+const Op dstack{{
+    .signature = "dstack(Tensor[] tensors)",
+    .doc = "Joins along dimension 2, after atleast_3d.",
+    .check = check_not_empty,
+    .composite = [](TensorList tensors) { return cat(of_rank(tensors, 3), 2); },
+}};
+
+const Op column_stack{{
+    .signature = "column_stack(Tensor[] tensors)",
+    .doc = "Joins along dimension 1, taking vectors as columns.",
+    .check = check_not_empty,
+    .composite =
+        [](TensorList tensors) {
+          Tensors columns;
+          for (const Tensor& tensor : tensors)
+            columns.push_back(tensor.dim() < 2 ? view(tensor, Ints{tensor.numel(), 1}) : tensor);
+          return cat(columns, 1);
+        },
+}};
+
+// Python wraps this as atleast_1d, atleast_2d and atleast_3d.
+const Op atleast{{
+    .signature = "_atleast(Tensor[] tensors, int rank) -> Tensor[]",
+    .traits = Internal,
+    .composite = of_rank,
 }};
 
 }  // namespace rushlight::ops

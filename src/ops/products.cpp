@@ -1,9 +1,16 @@
 #include "ops/products.h"
 
+#include <algorithm>
+
+#include "dispatch/pointwise.h"
 #include "ops/arithmetic.h"
+#include "ops/copy.h"
 #include "ops/creation.h"
+#include "ops/joining.h"
 #include "ops/logic.h"
+#include "ops/precision.h"
 #include "ops/reshape.h"
+#include "ops/splitting.h"
 #include "ops/views.h"
 
 namespace rushlight::ops {
@@ -50,20 +57,35 @@ Tensors matmul_gradient(const Backward& b, const Tensor& input, const Tensor& ot
   return grads;
 }
 
-template <const Op& Product>
-Tensor add_product(const Tensor& input, const Tensor& a, const Tensor& b, Scalar beta, Scalar alpha) {
-  check_factors(a, b);
-  check(input.dtype() == a.dtype(), "expected the summand and the factors to have the same dtype, but got ",
-        input.dtype(), " and ", a.dtype());
-  const Tensor result = Product(a, b);
+void check_batches(const Tensor& a, const Tensor& b) {
+  check_ranks(a, 3, b, 3);
+  check(a.size(0) == b.size(0), "the batches ", a.sizes(), " and ", b.sizes(), " differ in length");
+}
+
+/// `beta * input + alpha * result`, with both numbers taken in the result's category.
+Tensor scaled_sum(const Tensor& input, const Tensor& result, Scalar beta, Scalar alpha) {
   check(broadcasts_to(input.sizes(), result.sizes()), "the shape ", input.sizes(),
         " does not broadcast to the product's, ", result.sizes());
   const auto in_kind = [&](Scalar factor) {
-    return is_floating(a.dtype()) ? Scalar(factor.to<double>()) : Scalar(factor.to<int64_t>());
+    if (result.dtype() == DType::Bool) return Scalar(factor.to<bool>());
+    return is_floating(result.dtype()) ? Scalar(factor.to<double>()) : Scalar(factor.to<int64_t>());
   };
   // With beta = 0 the input is ignored, even where it is NaN.
-  if (beta.to<double>() == 0) return add(masked_fill(input, ones(Ints(), DType::Bool), 0), result, in_kind(alpha));
-  return add(beta.to<double>() == 1 ? input : input * in_kind(beta), result, in_kind(alpha));
+  const Tensor summand = beta.to<double>() == 0 ? masked_fill(input, ones(Ints(), DType::Bool), 0) : input;
+  // The product comes first, so that the sum has its strides.
+  return add(alpha.to<double>() == 1 ? result : result * in_kind(alpha), summand, in_kind(beta));
+}
+
+void check_summand(const Tensor& input, const Tensor& a, const Tensor& b) {
+  check_factors(a, b);
+  check(input.dtype() == a.dtype(), "expected the summand and the factors to have the same dtype, but got ",
+        input.dtype(), " and ", a.dtype());
+}
+
+template <const Op& Product>
+Tensor add_product(const Tensor& input, const Tensor& a, const Tensor& b, Scalar beta, Scalar alpha) {
+  check_summand(input, a, b);
+  return scaled_sum(input, Product(a, b), beta, alpha);
 }
 
 }  // namespace
@@ -146,9 +168,7 @@ const Op bmm{{
     .doc = "The products of two equally long batches of matrices.",
     .composite =
         [](const Tensor& input, const Tensor& mat2) {
-          check_ranks(input, 3, mat2, 3);
-          check(input.size(0) == mat2.size(0), "the batches ", input.sizes(), " and ", mat2.sizes(),
-                " differ in length");
+          check_batches(input, mat2);
           return matmul(input, mat2);
         },
 }};
@@ -171,6 +191,12 @@ const Op dot{{
           check_ranks(input, 1, tensor, 1);
           return matmul(input, tensor);
         },
+}};
+
+const Op vdot{{
+    .signature = "vdot(Tensor input, Tensor other)",
+    .doc = "The inner product of two vectors, which for real ones is dot.",
+    .composite = [](const Tensor& input, const Tensor& other) { return dot(input, other); },
 }};
 
 const Op outer{{
@@ -203,6 +229,74 @@ const Op baddbmm{{
     .doc = "beta * input + alpha * bmm(batch1, batch2).",
     .traits = InPlace,
     .composite = add_product<bmm>,
+}};
+
+const Op addbmm{{
+    .signature = "addbmm(Tensor input, Tensor batch1, Tensor batch2, *, Scalar beta=1, Scalar alpha=1)",
+    .doc = "beta * input + alpha * bmm(batch1, batch2).sum(0).",
+    .composite =
+        [](const Tensor& input, const Tensor& batch1, const Tensor& batch2, Scalar beta, Scalar alpha) {
+          check_summand(input, batch1, batch2);
+          check_batches(batch1, batch2);
+          check(batch1.size(2) == batch2.size(1), "the matrices of ", batch1.sizes(), " and ", batch2.sizes(),
+                " cannot be multiplied");
+          return scaled_sum(input, matmul(flatten(transpose(batch1, 0, 1), 1), flatten(batch2, 0, 1)), beta, alpha);
+        },
+}};
+
+const Op addr{{
+    .signature = "addr(Tensor input, Tensor vec1, Tensor vec2, *, Scalar beta=1, Scalar alpha=1)",
+    .doc = "beta * input + alpha * outer(vec1, vec2).",
+    .traits = InPlace,
+    .composite =
+        [](const Tensor& input, const Tensor& vec1, const Tensor& vec2, Scalar beta, Scalar alpha) {
+          const DType dtype = result_type({input, vec1, vec2});
+          for (const Scalar factor : {beta, alpha}) {
+            check(factor.category() == Category::Bool ? dtype == DType::Bool
+                                                      : !factor.is_floating() || is_floating(dtype),
+                  "the factor ", factor, " does not suit a result of ", dtype);
+          }
+          const auto wide = [&](const Tensor& tensor) { return widened(in_dtype(tensor, dtype)); };
+          return in_dtype(scaled_sum(wide(input), outer(wide(vec1), wide(vec2)), beta, alpha), dtype);
+        },
+}};
+
+const Op kron{{
+    .signature = "kron(Tensor input, Tensor other)",
+    .doc = "The Kronecker product: a copy of other for each element of input, times that element.",
+    .composite =
+        [](const Tensor& input, const Tensor& other) {
+          Dims blocks;
+          Dims within;
+          Dims shape;
+          for (int64_t dim = -std::max(input.dim(), other.dim()); dim < 0; ++dim) {
+            const int64_t count = dim >= -input.dim() ? input.size(dim) : 1;
+            const int64_t size = dim >= -other.dim() ? other.size(dim) : 1;
+            blocks.extend({count, 1});
+            within.extend({1, size});
+            shape.push_back(checked_numel({count, size}));
+          }
+          return view(contiguous(view(contiguous(input), blocks) * view(contiguous(other), within)), shape);
+        },
+}};
+
+const Op cross{{
+    .signature = "cross(Tensor input, Tensor other, int? dim=None)",
+    .doc = "The cross products of the vectors along dim, by default the first of size 3. Other dimensions broadcast.",
+    .composite =
+        [](const Tensor& input, const Tensor& other, std::optional<int64_t> given) {
+          check_factors(input, other);
+          const Ints sizes = input.sizes();
+          const int64_t dim = given.value_or(std::ranges::find(sizes, 3) - sizes.begin());
+          check(given || dim < input.dim(), "the shape ", input.sizes(), " has no dimension of size 3");
+          check(input.dim() == other.dim() && input.size(dim) == 3 && other.size(dim) == 3,
+                "expected shapes of one rank with size 3 in dimension ", dim, ", but got ", input.sizes(), " and ",
+                other.sizes());
+          const Tensors a = unbind.results(widened(input), dim);
+          const Tensors b = unbind.results(widened(other), dim);
+          const auto wedge = [&](int64_t i, int64_t j) { return a[i] * b[j] - a[j] * b[i]; };
+          return in_dtype(stack(TensorList{wedge(1, 2), wedge(2, 0), wedge(0, 1)}, dim), input.dtype());
+        },
 }};
 
 }  // namespace rushlight::ops

@@ -1,8 +1,10 @@
 // New tensors whose values follow from their positions.
 #include "ops/ranges.h"
 
+#include <algorithm>
 #include <cmath>
 
+#include "dispatch/call.h"
 #include "ops/creation.h"
 #include "ops/views.h"
 
@@ -40,6 +42,42 @@ int64_t range_length(Scalar start, Scalar end, Scalar step) {
   return static_cast<int64_t>(length);
 }
 
+Tensor empty_steps(int64_t steps, OptionalDType dtype, OptionalDevice device) {
+  const DType type = dtype.value_or(default_dtype());
+  check(steps >= 0, "the number of steps must be non-negative, but got ", steps);
+  check<ErrorKind::NotImplemented>(type != DType::Bool, "not implemented for ", type);
+  return Tensor::empty({steps}, type, device.value_or(Device()));
+}
+
+/// Calls `Space` with the values of any tensors among its two ends.
+template <const Op& Space>
+Tensors between_tensors(Args args) {
+  Values numbers(args);
+  for (const int64_t end : {0, 1}) {
+    if (!args[end].is_tensor()) continue;
+    const Tensor& tensor = args[end].tensor();
+    check(tensor.dim() == 0, "start and end must be numbers or 0-dimensional tensors, but got the shape ",
+          tensor.sizes());
+    numbers[end] = tensor.item();
+  }
+  return call(Space, numbers);
+}
+
+template <bool IsLower>
+Tensor empty_triangle(int64_t rows, int64_t columns, int64_t offset, OptionalDType dtype, OptionalDevice device) {
+  const DType type = dtype.value_or(DType::Int64);
+  check<ErrorKind::NotImplemented>(type != DType::Bool, "not implemented for ", type);
+  const int64_t all = checked_numel({rows, columns});
+  // The sum of min(k, columns) for k from 1 to n.
+  const auto staircase = [&](__int128_t n) {
+    const __int128_t rising = std::clamp<__int128_t>(n, 0, columns);
+    return rising * (rising + 1) / 2 + std::max<__int128_t>(n - columns, 0) * columns;
+  };
+  const __int128_t last = std::clamp<__int128_t>(__int128_t{offset} - (IsLower ? 0 : 1), -rows, columns);
+  const auto lower = static_cast<int64_t>(staircase(last + rows) - staircase(last));
+  return Tensor::empty({2, IsLower ? lower : all - lower}, type, device.value_or(Device()));
+}
+
 }  // namespace
 
 const Op arange_from_zero{{
@@ -69,13 +107,49 @@ const Op linspace{{
     .traits = Factory,
     .shape =
         [](Scalar start, Scalar end, int64_t steps, OptionalDType dtype, OptionalDevice device) {
-          const DType type = dtype.value_or(default_dtype());
-          check(steps >= 0, "the number of steps must be non-negative, but got ", steps);
-          check<ErrorKind::NotImplemented>(type != DType::Bool, "not implemented for ", type);
-          start.check_fits(type);
-          end.check_fits(type);
-          return Tensor::empty({steps}, type, device.value_or(Device()));
+          Tensor result = empty_steps(steps, dtype, device);
+          start.check_fits(result.dtype());
+          end.check_fits(result.dtype());
+          return result;
         },
+}};
+
+const Op linspace_of_tensors{{
+    .signature = "linspace(Operand start, Operand end, int steps, *, dtype? dtype=None, device? device=None)",
+    .doc = "The ends may be 0-d tensors, which get no gradient.",
+    .traits = Factory | FunctionOnly,
+    .composite = between_tensors<linspace>,
+}};
+
+const Op logspace{{
+    .signature =
+        "logspace(Scalar start, Scalar end, int steps, float base=10, *, dtype? dtype=None, device? device=None)",
+    .doc = "base to the power of steps evenly spaced values from start to end, both included.",
+    .traits = Factory,
+    .shape = [](Scalar /*start*/, Scalar /*end*/, int64_t steps, double /*base*/, OptionalDType dtype,
+                OptionalDevice device) { return empty_steps(steps, dtype, device); },
+}};
+
+const Op logspace_of_tensors{{
+    .signature =
+        "logspace(Operand start, Operand end, int steps, float base=10, *, dtype? dtype=None, device? device=None)",
+    .doc = "The ends may be 0-d tensors, which get no gradient.",
+    .traits = Factory | FunctionOnly,
+    .composite = between_tensors<logspace>,
+}};
+
+const Op tril_indices{{
+    .signature = "tril_indices(int row, int col, int offset=0, *, dtype? dtype=None, device? device=None)",
+    .doc = "The rows, and below them the columns, of the elements that tril keeps of a matrix of this shape.",
+    .traits = Factory,
+    .shape = empty_triangle<true>,
+}};
+
+const Op triu_indices{{
+    .signature = "triu_indices(int row, int col, int offset=0, *, dtype? dtype=None, device? device=None)",
+    .doc = "The rows, and below them the columns, of the elements that triu keeps of a matrix of this shape.",
+    .traits = Factory,
+    .shape = empty_triangle<false>,
 }};
 
 const Op eye{{

@@ -5,7 +5,8 @@
 
 #include "ops/arithmetic.h"
 #include "ops/copy.h"
-#include "ops/format.h"
+#include "ops/creation.h"
+#include "ops/cumulative.h"
 #include "ops/indexing.h"
 #include "ops/joining.h"
 #include "ops/ranges.h"
@@ -23,7 +24,6 @@ Tensor roll_along(const Tensor& input, int64_t shift, int64_t dim) {
   check<ErrorKind::Index>(input.dim() > 0, "a 0-dim tensor has no dimension ", dim);
   const int64_t length = input.size(dim);
   const int64_t moved = length > 0 ? (shift % length + length) % length : 0;
-  if (moved == 0) return clone(input);
   const Tensors parts = split_with_sizes.results(input, Ints{length - moved, moved}, dim);
   return cat(TensorList{parts[1], parts[0]}, dim);
 }
@@ -50,6 +50,21 @@ Tensor empty_matrices(const Tensor& input) {
   return Tensor::empty(input.sizes(), input.dtype(), input.device());
 }
 
+/// Each rising sequence of `length` positions below `count`, as a row. Neighbours differ by at least `gap`.
+Tensor rising_positions(int64_t count, int64_t length, int64_t gap) {
+  if (count - gap * (length - 1) <= 0) return empty(Ints{0, length}, DType::Int64);
+  Tensor rows = unsqueeze(arange(0, count - gap * (length - 1)), 1);
+  for (int64_t left = length - 2; left >= 0; --left) {
+    // Each row goes on with every position that leaves room for the rest.
+    const int64_t limit = count - gap * left;
+    const Tensor choices = (limit - gap) - select(rows, 1, -1);
+    const Tensor parents = repeat_positions(choices);
+    const Tensor next = arange(limit, limit + parents.numel()) - index_select(cumsum(choices, 0), 0, parents);
+    rows = cat(TensorList{index_select(rows, 0, parents), unsqueeze(next, 1)}, 1);
+  }
+  return rows;
+}
+
 }  // namespace
 
 Dims copies_and_sizes(Ints input_sizes, Ints repeats) {
@@ -69,6 +84,44 @@ const Op flip{{
           return Tensor::empty_like(input);
         },
     .gradient = [](const Tensor& grad, const Tensor& /*input*/, Ints dims) { return flip(grad, dims); },
+}};
+
+const Op fliplr{{
+    .signature = "fliplr(Tensor input)",
+    .doc = "A copy with the order along dimension 1 reversed.",
+    .composite =
+        [](const Tensor& input) {
+          check(input.dim() >= 2, "expected at least 2 dimensions, but the shape is ", input.sizes());
+          return flip(input, 1);
+        },
+}};
+
+const Op flipud{{
+    .signature = "flipud(Tensor input)",
+    .doc = "A copy with the order along dimension 0 reversed.",
+    .composite =
+        [](const Tensor& input) {
+          check(input.dim() >= 1, "expected at least 1 dimension, but got a 0-dim tensor");
+          return flip(input, 0);
+        },
+}};
+
+const Op rot90{{
+    .signature = "rot90(Tensor input, int k=1, int[]? dims=None)",
+    .doc = "A copy that is turned k quarters from the first of dims toward the second. By default they are 0 and 1.",
+    .composite =
+        [](const Tensor& input, int64_t k, std::optional<Ints> dims) {
+          const Dims plane = dims ? Dims(*dims) : Dims{0, 1};
+          check(plane.size() == 2 && input.dim() >= 2 &&
+                    wrap_dim(plane[0], input.dim()) != wrap_dim(plane[1], input.dim()),
+                "expected two different dimensions of the shape ", input.sizes(), ", but got ", plane);
+          const int64_t quarters = (k % 4 + 4) % 4;
+          if (quarters == 0) return clone(input, MemoryFormat::Contiguous);
+          if (quarters == 2) return flip(input, plane);
+          Tensor result = flip(input, plane[quarters == 1 ? 1 : 0]);
+          transpose.in_place(result, plane[0], plane[1]);
+          return result;
+        },
 }};
 
 const Op roll{{
@@ -148,6 +201,20 @@ const Op repeat_positions{{
         },
 }};
 
+const Op combinations{{
+    .signature = "combinations(Tensor input, int r=2, bool with_replacement=False)",
+    .doc = "Each choice of r elements of a vector, as a row, in the order of itertools.combinations.",
+    .traits = FunctionOnly,
+    .composite =
+        [](const Tensor& input, int64_t r, bool with_replacement) {
+          check(input.dim() == 1, "expected a vector, but got the shape ", input.sizes());
+          check(r >= 0, "r must be non-negative, but got ", r);
+          if (r == 0) return empty(0, input.dtype(), input.device());
+          return pick(input,
+                      TensorList{to(rising_positions(input.numel(), r, with_replacement ? 0 : 1), input.device())});
+        },
+}};
+
 const Op tril{{
     .signature = "tril(Tensor input, int diagonal=0)",
     .doc = "Zeroes each matrix above the given diagonal. 0 is the main one, and positive ones lie above it.",
@@ -162,22 +229,6 @@ const Op triu{{
     .traits = InPlace,
     .shape = empty_matrices,
     .gradient = [](const Tensor& grad, const Tensor& /*input*/, int64_t offset) { return triu(grad, offset); },
-}};
-
-const Op diag{{
-    .signature = "diag(Tensor input, int diagonal=0)",
-    .doc = "The square matrix with a vector on the given diagonal, or a copy of that diagonal of a matrix.",
-    .composite =
-        [](const Tensor& input, int64_t offset) {
-          check(input.dim() == 1 || input.dim() == 2, "expected a vector or a matrix, but got the shape ",
-                input.sizes());
-          if (input.dim() == 2) return clone(diagonal(input, offset));
-          check(offset >= -INT32_MAX && offset <= INT32_MAX, "a matrix with the diagonal ", offset, " is too large");
-          const int64_t side = input.numel() + std::abs(offset);
-          Tensor result = zeros_beside(input, {side, side});
-          copy.in_place(diagonal(result, offset), input);
-          return result;
-        },
 }};
 
 }  // namespace rushlight::ops

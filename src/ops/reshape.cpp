@@ -116,6 +116,23 @@ const Op reshaped_copy{{
     .gradient = reshape_back,
 }};
 
+const Op view_copy{{
+    .signature = "view_copy(Tensor input, int[] size)",
+    .doc = "A contiguous copy of the elements in another shape, or of the bytes as another dtype.",
+    .traits = FunctionOnly,
+    .composite = [](const Tensor& input, Ints size) { return reshaped_copy(input, size); },
+}};
+
+const Op view_dtype_copy{{
+    .signature = "view_copy(Tensor input, dtype dtype)",
+    .traits = FunctionOnly,
+    .composite =
+        [](const Tensor& input, DType dtype) {
+          const Tensor reread = view_dtype(input, dtype);
+          return reshaped_copy(reread, reread.sizes());
+        },
+}};
+
 const Op reshape{{
     .signature = "reshape(Tensor input, int... shape)",
     .doc = "The same elements in another shape, in which one size may be -1: a view if possible, or else a copy.",

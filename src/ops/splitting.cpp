@@ -2,6 +2,8 @@
 // whole tensor for each.
 #include "ops/splitting.h"
 
+#include <algorithm>
+
 #include "ops/joining.h"
 #include "ops/subscript.h"
 
@@ -34,11 +36,36 @@ Tensors split_evenly(const Tensor& input, int64_t sections, int64_t dim) {
   return split_with_sizes.results(input, sizes, dim);
 }
 
+/// What hsplit (1), vsplit (0) and dsplit (2) cut. The first also takes vectors.
+int64_t named_dim(const Tensor& input, int64_t dim) {
+  const int64_t least_rank = dim == 1 ? 1 : std::max<int64_t>(dim + 1, 2);
+  check(input.dim() >= least_rank, "expected at least ", least_rank, " dimensions, but the shape is ", input.sizes());
+  return std::min(dim, input.dim() - 1);
+}
+
+template <int64_t Dim>
+Op splitting_equally(const char* signature, const char* doc) {
+  return Op({.signature = signature, .doc = doc, .composite = [](const Tensor& input, int64_t sections) {
+               const int64_t dim = named_dim(input, Dim);
+               check(sections > 0 && input.size(dim) % sections == 0, "dimension ", dim, " of the shape ",
+                     input.sizes(), " does not divide into ", sections, " equal sections");
+               return split_evenly(input, sections, dim);
+             }});
+}
+
+template <int64_t Dim>
+Op splitting_at(const char* signature) {
+  return Op({.signature = signature, .composite = [](const Tensor& input, Ints indices) {
+               return split_at(input, indices, named_dim(input, Dim));
+             }});
+}
+
 }  // namespace
 
 const Op split_with_sizes{{
     .signature = "split_with_sizes(Tensor input, int[] split_sizes, int dim=0) -> Tensor[]",
     .doc = "Views of consecutive pieces along dim, of the given sizes.",
+    .aliases = "unsafe_split_with_sizes",
     .traits = View,
     .shape =
         [](const Tensor& input, Ints split_sizes, int64_t dim) {
@@ -84,9 +111,17 @@ const Op split_listed{{
                     int64_t dim) { return split_with_sizes.results(input, sizes, dim); },
 }};
 
+const Op unsafe_split{{
+    .signature = "unsafe_split(Tensor input, int split_size, int dim=0) -> Tensor[]",
+    .doc = "The same as split, whose pieces are safe to change in place.",
+    .composite = [](const Tensor& input, int64_t split_size,
+                    int64_t dim) { return split.results(input, split_size, dim); },
+}};
+
 const Op chunk{{
     .signature = "chunk(Tensor input, int chunks, int dim=0) -> Tensor[]",
     .doc = "Views of at most chunks pieces along dim, of one size but for a smaller last.",
+    .aliases = "unsafe_chunk",
     .composite =
         [](const Tensor& input, int64_t chunks, int64_t dim) {
           const int64_t length = length_to_split(input, dim);
@@ -119,6 +154,21 @@ const Op tensor_split_at{{
     .signature = "tensor_split(Tensor input, int[] indices, int dim=0) -> Tensor[]",
     .composite = split_at,
 }};
+
+const Op hsplit_equally = splitting_equally<1>(
+    "hsplit(Tensor input, int sections) -> Tensor[]",
+    "tensor_split along dimension 1, or along a vector. A number of sections must divide the size.");
+const Op hsplit_at = splitting_at<1>("hsplit(Tensor input, int[] indices) -> Tensor[]");
+
+const Op vsplit_equally =
+    splitting_equally<0>("vsplit(Tensor input, int sections) -> Tensor[]",
+                         "tensor_split along dimension 0. A number of sections must divide the size.");
+const Op vsplit_at = splitting_at<0>("vsplit(Tensor input, int[] indices) -> Tensor[]");
+
+const Op dsplit_equally =
+    splitting_equally<2>("dsplit(Tensor input, int sections) -> Tensor[]",
+                         "tensor_split along dimension 2. A number of sections must divide the size.");
+const Op dsplit_at = splitting_at<2>("dsplit(Tensor input, int[] indices) -> Tensor[]");
 
 const Op unbind{{
     .signature = "unbind(Tensor input, int dim=0) -> Tensor[]",

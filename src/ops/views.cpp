@@ -6,6 +6,7 @@
 #include "dispatch/call.h"
 #include "ops/copy.h"
 #include "ops/format.h"
+#include "ops/joining.h"
 #include "ops/reshape.h"
 #include "ops/strided.h"
 
@@ -104,6 +105,16 @@ const Op t{{
     .gradient = [](const Tensor& grad) { return t(grad); },
 }};
 
+const Op adjoint{{
+    .signature = "adjoint(Tensor input)",
+    .doc = "A view with the last two dimensions swapped: the conjugate transpose of real matrices.",
+    .composite =
+        [](const Tensor& input) {
+          check(input.dim() != 1, "expected a matrix or a batch of them, but got the shape ", input.sizes());
+          return input.dim() == 0 ? input : transpose(input, -2, -1);
+        },
+}};
+
 const Op expand{{
     .signature = "expand(Tensor input, int... size)",
     .doc = "A view that repeats dimensions of size 1 and adds leading ones. A size of -1 keeps the dimension.",
@@ -155,9 +166,20 @@ const Op select{{
     .gradient = [](const Tensor& grad, Args args) { return scatter_back(select, grad, args); },
 }};
 
+const Op narrow_from_tensor{{
+    .signature = "narrow(Tensor input, int dim, Tensor start, int length)",
+    .doc = "The view of length indices of a dimension, from start.",
+    .traits = CrossesDevices,
+    .composite =
+        [](const Tensor& input, int64_t dim, const Tensor& start, int64_t length) {
+          check(start.dim() == 0 && is_integer(start.dtype()), "start must be a 0-dim integer tensor, but got ",
+                start.dtype(), " of shape ", start.sizes());
+          return narrow(input, dim, start.item().to<int64_t>(), length);
+        },
+}};
+
 const Op narrow{{
     .signature = "narrow(Tensor input, int dim, int start, int length)",
-    .doc = "The view of length indices of a dimension, from start.",
     .traits = View,
     .shape =
         [](const Tensor& input, int64_t dim, int64_t start, int64_t length) {
@@ -246,7 +268,7 @@ const Op broadcast_to{{
     .composite = [](const Tensor& input, Ints size) { return expand(input, size); },
 }};
 
-// These two take `*tensors` in Python, which wraps them.
+// These three take `*tensors` in Python, which wraps them.
 const Op broadcast_tensors{{
     .signature = "broadcast_tensors(Tensor[] tensors) -> Tensor[]",
     .traits = Internal,
@@ -284,6 +306,18 @@ const Op meshgrid{{
             grids.push_back(expand(view(tensors[i], line), shape));
           }
           return grids;
+        },
+}};
+
+const Op cartesian_prod{{
+    .signature = "cartesian_prod(Tensor[] tensors)",
+    .traits = Internal,
+    .composite =
+        [](TensorList tensors) {
+          for (const Tensor& tensor : tensors)
+            check(tensor.dim() == 1, "expected vectors, but got the shape ", tensor.sizes());
+          if (tensors.size() == 1) return tensors[0];
+          return flatten(stack(meshgrid.results(tensors, "ij"), -1), 0, -2);
         },
 }};
 

@@ -100,3 +100,24 @@ test_copies = check_cases(
     refusal("Tensor.contiguous", Data(3), memory_format=Named("channels_last")),
     refusal("Tensor.to", Data(3), "abacus"),
 )
+
+TRIANGLES = [(4, 3, 0), (3, 5, 1), (5, 3, -2), (3, 3, 7), (3, 3, -7), (0, 4, 1), (4, 0, 0)]
+
+test_positions = check_cases(
+    *(case(name, *shape, **ONCE) for name in ("tril_indices", "triu_indices") for shape in TRIANGLES),
+    case("tril_indices", 3, 3, dtype=Named("int32"), **ONCE),
+    *(case("logspace", -1, 2.5, steps, **ONCE) for steps in (0, 1, 8)),
+    case("logspace", 0, 10, 11, 2, dtype=Named("int64"), **ONCE),
+    *(case(name, Data(), 2, 5, **ONCE) for name in ("linspace", "logspace")),
+    refusal("tril_indices", -1, 3),
+    refusal("logspace", 0, 1, -1),
+    *(refusal(name, Data(2), 2, 5) for name in ("linspace", "logspace")),
+)
+
+test_given_layouts = check_cases(
+    case(lambda m: form(m.empty_permuted((2, 3, 4), (1, 2, 0))), **ONCE),
+    case(lambda m, x: form(x.new_empty_strided((2, 3), (1, 4))), BLOCK, dtypes=("int8",)),
+    case("scalar_tensor", 3, **ONCE),
+    case("fill", BLOCK, 2, dtypes=ALL),
+    *(refusal("empty_permuted", (2, 3), layout) for layout in ((0,), (0, 0), (0, 2))),
+)

@@ -163,3 +163,21 @@ test_tables = check_cases(
     refusal("nn.functional.one_hot", index([])),
     refusal("nn.functional.one_hot", index([1], "int32")),
 )
+
+POSITIONS = Data(values=[[7, -1], [0, 30]], dtype="int64")
+
+test_flat_positions = check_cases(
+    case("take", BLOCK, POSITIONS, dtypes=SOME),
+    case("take", Data(), Data(values=0, dtype="int64")),
+    *(case("put", BLOCK, POSITIONS, Data(4), adds, dtypes=SOME) for adds in (False, True)),
+    case("put", Data(3), Data(values=[1, 1, -2], dtype="int64"), Data(3), True),
+    case("unravel_index", Data(2, 3, low=0, high=60), (3, 4, 5), dtypes=("int64", "int32"), strides=False),
+    *(case("nonzero_static", Data(3, 4), size=size, fill_value=9, dtypes=("bool",)) for size in (0, 2, 20)),
+    refusal("take", Data(3), POSITIONS),
+    refusal("take", BLOCK, Data(values=[0], dtype="int32")),
+    refusal("put", Data(3), POSITIONS, Data(4)),
+    refusal("put", Data(0), POSITIONS, Data(4)),
+    refusal("put", BLOCK, POSITIONS, Data(3)),
+    refusal("unravel_index", Data(3), (3, 4)),
+    refusal("nonzero_static", BLOCK, size=-1),
+)

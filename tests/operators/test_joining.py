@@ -89,9 +89,7 @@ test_triangles = check_cases(
     *(case(name, Data(4, 3), dtypes=ALL) for name in ("tril", "triu")),
     case("tril", Data(values=[[1.0, float("nan")], [float("inf"), 2.0]]), orders=0),
     case("triu", Data(0, 3)),
-    *(case("diag", data, offset) for data in (Data(3), Data(3, 4), Data(0)) for offset in (0, 2, -1)),
     refusal("tril", Data(3)),
-    refusal("diag", BLOCK),
 )
 
 PAD = "nn.functional.pad"
@@ -130,4 +128,41 @@ test_padding = check_cases(
     refusal(PAD, Data(2, 3), (1, 1), "reflect", 1.0),
     refusal(PAD, Data(2, 3), (1, 1), "mirror"),
     *(refusal(PAD, BLOCK, (1, 1), mode) for mode in MODES),
+)
+
+RANKS = (Data(), Data(3), Data(2, 3), BLOCK)
+
+test_raising_ranks = check_cases(
+    *(case(f"atleast_{rank}d", *args) for rank in (1, 2, 3) for args in (RANKS, [RANKS], [Data()], [])),
+    case("dstack", [Data(3), Data(1, 3), Data(1, 3, 2)]),
+    case("column_stack", [Data(3), Data(3, 2)]),
+    case("column_stack", [Data(), Data(1)]),
+    refusal("dstack", []),
+    refusal("column_stack", [Data(3), Data(2)]),
+)
+
+test_turning = check_cases(
+    case("fliplr", BLOCK),
+    case("flipud", BLOCK),
+    case("rot90", Data(2, 3), dtypes=ALL),
+    *(case("rot90", BLOCK, k, (-1, 1), dtypes=("float64",)) for k in range(-1, 5)),
+    refusal("fliplr", Data(3)),
+    refusal("flipud", Data()),
+    *(refusal("rot90", BLOCK, 1, dims) for dims in ((0,), (1, -3), (0, 4))),
+    refusal("rot90", Data(3)),
+)
+
+test_choosing = check_cases(
+    *(
+        case("combinations", Data(n), r, again, dtypes=("float32",))
+        for n in (0, 1, 5)
+        for r in (0, 1, 3)
+        for again in (False, True)
+    ),
+    case("cartesian_prod", Data(2), Data(3), Data(2), dtypes=ALL),
+    case("cartesian_prod", Data(2), Data(0)),
+    case("cartesian_prod", Data(2)),
+    refusal("combinations", Data(2, 2)),
+    refusal("combinations", Data(2), -1),
+    refusal("cartesian_prod", Data(2), Data(2, 2)),
 )

@@ -5,6 +5,8 @@ from oracle import engine
 
 import rushlight
 
+pytestmark = pytest.mark.filterwarnings("ignore:Using torch.cross")
+
 SHAPES = [
     ((5,), (5,)), ((4, 4), (4, 4)), ((3, 40), (40,)), ((40,), (40, 3)), ((2, 3, 4), (4, 5)), ((3, 4), (2, 4, 5)),
     ((2, 1, 3, 4), (5, 4, 2)), ((4,), (2, 3, 4, 5)), ((2, 3, 4, 5), (5,)), ((13, 21), (21, 35)), ((2, 0), (0, 3)),
@@ -30,6 +32,22 @@ test_matmul = check_cases(
     refusal("mm", Data(3), Data(3, 3)),
     refusal("bmm", Data(1, 3, 3), Data(2, 3, 3)),
     refusal("addmm", Data(2, 3, 3), Data(3, 3), Data(3, 3)),
+)
+
+test_other_products = check_cases(
+    case("vdot", Data(4), Data(4)),
+    case("addbmm", Data(5), Data(2, 3, 4), Data(2, 4, 5), beta=2, alpha=3, dtypes=(*WIDE_FLOATS, "int64")),
+    case("addr", Data(3, 4), Data(3), Data(4), beta=2, alpha=3, dtypes=NUMBERS),
+    case("addr", Data(4), Data(3), Data(4), alpha=True, dtypes=("bool",)),
+    case(lambda m, a, b: m.kron(a.contiguous(), b.contiguous()), Data(2, 3), Data(2, 1, 4), dtypes=NUMBERS),
+    case("kron", Data(), Data(0, 2)),
+    case("cross", Data(2, 3, 4), Data(1, 3, 4), 1, dtypes=NUMBERS),
+    case("cross", Data(2, 3), Data(2, 3)),
+    case(lambda m, c, a, b: m.addmm(c.t(), a, b), Data(5, 3), Data(3, 4), Data(4, 5)),
+    refusal("addbmm", Data(3, 5), Data(2, 3, 4), Data(4, 2, 5)),
+    refusal("addr", Data(3, 4), Data(3), Data(4), alpha=0.5, dtypes=("int64",)),
+    refusal("cross", Data(2, 4), Data(2, 4)),
+    refusal("cross", Data(2, 3), Data(3), -1),
 )
 
 test_linear = check_cases(

@@ -164,3 +164,24 @@ test_strided = check_cases(
     refusal("as_strided", Data(6), (2,), (1, 1)),
     refusal("as_strided", Data(6), (2,), (1,), -1),
 )
+
+test_named_splits = check_cases(
+    *(view_case(name, Data(4, 2, 6), where) for name in ("hsplit", "vsplit", "dsplit") for where in (2, [1, 3])),
+    view_case("hsplit", Data(6), 3),
+    case("unsafe_split", BLOCK, 2, 1),
+    case("unsafe_chunk", BLOCK, 2, 1),
+    refusal("hsplit", SCALAR, 1),
+    refusal("vsplit", Data(4), 2),
+    refusal("dsplit", Data(4, 4), [1]),
+    *(refusal("hsplit", BLOCK, sections) for sections in (0, 2)),
+)
+
+test_shapes = check_cases(
+    view_case("adjoint", BLOCK),
+    view_case("narrow", BLOCK, 1, Data(values=-2, dtype="int32"), 2),
+    case(lambda m: [list(m.broadcast_shapes(*shapes)) for shapes in ([], [3], [(2, 1), 3, (0, 1, 1)])], orders=0),
+    refusal("adjoint", Data(3)),
+    refusal("narrow", BLOCK, 1, Data(values=[1], dtype="int64"), 2),
+    refusal("broadcast_shapes", (2,), (3,)),
+    refusal("broadcast_shapes", (-1,)),
+)

@@ -1,0 +1,103 @@
+// Differences and sums of neighbours along a dimension.
+#include <algorithm>
+
+#include "ops/arithmetic.h"
+#include "ops/copy.h"
+#include "ops/cumulative.h"
+#include "ops/joining.h"
+#include "ops/logic.h"
+#include "ops/precision.h"
+#include "ops/reshape.h"
+#include "ops/sum.h"
+#include "ops/views.h"
+
+namespace rushlight::ops {
+namespace {
+
+/// `combine(next, previous)` for each pair of neighbours.
+Tensor of_neighbours(const Op& combine, const Tensor& input, int64_t dim) {
+  const int64_t pairs = std::max<int64_t>(input.size(dim) - 1, 0);
+  return combine(narrow(input, dim, input.size(dim) - pairs, pairs), narrow(input, dim, 0, pairs));
+}
+
+int64_t dim_of_samples(const Tensor& y, int64_t dim) {
+  check<ErrorKind::Index>(y.dim() > 0, "a 0-dim tensor has no dimension ", dim);
+  check<ErrorKind::NotImplemented>(y.dtype() != DType::Bool, "cannot integrate bools");
+  return wrap_dim(dim, y.dim());
+}
+
+/// `Total` is `sum` or `cumsum`.
+template <const Op& Total>
+Tensor integrate_at(const Tensor& y, const Tensor& x, int64_t dim) {
+  dim = dim_of_samples(y, dim);
+  check<ErrorKind::NotImplemented>(x.dtype() != DType::Bool, "the sample points cannot be bools");
+  Dims shape(x.sizes());
+  if (x.dim() == 1) {
+    check(x.numel() == y.size(dim), "expected one x for each of the ", y.size(dim), " samples, but got ", x.numel());
+    shape.resize(y.dim() - dim, 1);
+  }
+  while (shape.size() < y.dim()) shape.insert(0, 1);
+  return Total(of_neighbours(add, y, dim) * of_neighbours(sub, view(x, shape), dim), dim) / 2.0;
+}
+
+template <const Op& Total>
+Tensor integrate_evenly(const Tensor& y, double dx, int64_t dim) {
+  dim = dim_of_samples(y, dim);
+  const DType dtype = is_floating(y.dtype()) ? y.dtype() : default_dtype();
+  return in_dtype(Total(of_neighbours(add, widened(in_dtype(y, dtype)), dim), dim) * (dx / 2), dtype);
+}
+
+}  // namespace
+
+const Op diff{{
+    .signature = "diff(Tensor input, int n=1, int dim=-1, Tensor? prepend=None, Tensor? append=None)",
+    .doc = "Each element less the one before it along dim, n times over, after joining prepend and append to input.",
+    .composite =
+        [](const Tensor& input, int64_t n, int64_t dim, const Tensor& prepend, const Tensor& append) {
+          check(input.dim() > 0, "expected at least 1 dimension, but got a 0-dim tensor");
+          check(n >= 0, "the order must be non-negative, but got ", n);
+          dim = wrap_dim(dim, input.dim());
+          Tensors parts;
+          for (const Tensor& part : {prepend, input, append}) {
+            if (!part.defined()) continue;
+            check(part.dim() == input.dim(), "cannot join the shape ", part.sizes(), " to ", input.sizes());
+            parts.push_back(part);
+          }
+          Tensor result = parts.size() > 1 ? cat(parts, dim) : input;
+          if (n == 0 || result.size(dim) == 0) return clone(n == 0 ? input : result);
+          for (int64_t order = 0; order < n && result.size(dim) > 0; ++order) {
+            result = of_neighbours(result.dtype() == DType::Bool ? logical_xor : sub, result, dim);
+          }
+          return result;
+        },
+}};
+
+const Op trapezoid_at{{
+    .signature = "trapezoid(Tensor y, Tensor x, *, int dim=-1)",
+    .doc = "The integral of y along dim by the trapezoidal rule, with the samples at x, or dx apart.",
+    .aliases = "trapz",
+    .traits = FunctionOnly,
+    .composite = integrate_at<sum>,
+}};
+
+const Op trapezoid_evenly{{
+    .signature = "trapezoid(Tensor y, *, float dx=1, int dim=-1)",
+    .aliases = "trapz",
+    .traits = FunctionOnly,
+    .composite = integrate_evenly<sum>,
+}};
+
+const Op cumulative_trapezoid_at{{
+    .signature = "cumulative_trapezoid(Tensor y, Tensor x, *, int dim=-1)",
+    .doc = "As trapezoid, but the integral up to each sample after the first.",
+    .traits = FunctionOnly,
+    .composite = integrate_at<cumsum>,
+}};
+
+const Op cumulative_trapezoid_evenly{{
+    .signature = "cumulative_trapezoid(Tensor y, *, float dx=1, int dim=-1)",
+    .traits = FunctionOnly,
+    .composite = integrate_evenly<cumsum>,
+}};
+
+}  // namespace rushlight::ops

@@ -1,0 +1,118 @@
+// The distance from each point of one set to each point of another.
+#include "ops/pairwise.h"
+
+#include <cmath>
+
+#include "ops/arithmetic.h"
+#include "ops/exponential.h"
+#include "ops/logic.h"
+#include "ops/precision.h"
+#include "ops/products.h"
+#include "ops/reshape.h"
+#include "ops/sum.h"
+#include "ops/views.h"
+
+namespace rushlight::ops {
+namespace {
+
+// By default, Euclidean distances come from a product once either set has more points. The name of that mode says so.
+constexpr int64_t kMostDirectPoints = 25;
+
+/// Raises unless the points suit the kernels. Returns the shape of their distances.
+Dims distances_shape(const Tensor& x1, const Tensor& x2) {
+  check(x1.dim() == 3 && x2.dim() == 3 && x1.size(0) == x2.size(0) && x1.size(2) == x2.size(2),
+        "expected two batches of points, but got the shapes ", x1.sizes(), " and ", x2.sizes());
+  check_floating_input(x1);
+  return {x1.size(0), x1.size(1), x2.size(1)};
+}
+
+/// As |x|² - 2 x·y + |y|², which is fast but loses digits for points that are close together.
+Tensor euclidean_by_product(const Tensor& x1, const Tensor& x2) {
+  Tensor squares = matmul(x1 * -2, transpose(x2, -2, -1));
+  add.in_place(squares, sum(square(x1), -1, true));
+  add.in_place(squares, unsqueeze(sum(square(x2), -1), -2));
+  if (squares.requires_grad()) {
+    const Tensor coincide = squares <= 0;
+    return masked_fill(sqrt(masked_fill(squares, coincide, 1)), coincide, 0);
+  }
+  clamp_min.in_place(squares, 0);
+  sqrt.in_place(squares);
+  return squares;
+}
+
+Tensor distance_slopes(const Tensor& differences, const Tensor& distances, double p) {
+  if (p == 0) return differences * 0;
+  if (p == 1) return sign(differences);
+  if (std::isinf(p)) return sign(differences) * eq(abs(differences), distances);
+  const Tensor ratios = differences / masked_fill(distances, eq(distances, 0), 1);
+  return p == 2 ? ratios : sign(ratios) * pow(masked_fill(abs(ratios), eq(ratios, 0), 1), p - 1);
+}
+
+}  // namespace
+
+const Op row_distances{{
+    .signature = "_row_distances(Tensor x1, Tensor x2, float p)",
+    .traits = Internal,
+    .shape = [](const Tensor& x1,
+                const Tensor& x2) { return Tensor::empty(distances_shape(x1, x2), x1.dtype(), x1.device()); },
+    .saves = "x1, x2, result",
+    .gradient = [](const Backward& b, const Tensor& x1, const Tensor& x2, double p) -> Tensors {
+      return {b.needs(0) ? row_distances_backward(b.grad(), x1, x2, b.result(), p) : Tensor(),
+              b.needs(1) ? row_distances_backward(transpose(b.grad(), 1, 2), x2, x1, transpose(b.result(), 1, 2), p)
+                         : Tensor()};
+    },
+}};
+
+const Op row_distances_backward{{
+    .signature = "_row_distances_backward(Tensor grad, Tensor x1, Tensor x2, Tensor distances, float p)",
+    .traits = Internal,
+    .shape =
+        [](const Tensor& grad, const Tensor& x1, const Tensor& x2, const Tensor& distances) {
+          const Dims shape = distances_shape(x1, x2);
+          check(grad.sizes() == shape && distances.sizes() == shape, "expected distances and a gradient of shape ",
+                shape, ", but got ", distances.sizes(), " and ", grad.sizes());
+          return Tensor::empty(x1.sizes(), x1.dtype(), x1.device());
+        },
+    .composite =
+        [](const Tensor& grad, const Tensor& x1, const Tensor& x2, const Tensor& distances, double p) {
+          const Tensor slopes = distance_slopes(unsqueeze(x1, 2) - unsqueeze(x2, 1), unsqueeze(distances, 3), p);
+          return sum(unsqueeze(grad, 3) * slopes, 2);
+        },
+}};
+
+const Op cdist{{
+    .signature = "cdist(Tensor x1, Tensor x2, float p=2, str compute_mode='use_mm_for_euclid_dist_if_necessary')",
+    .doc = "The p-norm of each row of x1 less each row of x2. Leading dimensions broadcast. For p=2 and more than 25 "
+           "rows it uses a matrix product, which is less exact for close rows; compute_mode='use_mm_for_euclid_dist' "
+           "always does, and 'donot_use_mm_for_euclid_dist' never.",
+    .traits = FunctionOnly,
+    .composite =
+        [](const Tensor& x1, const Tensor& x2, double p, std::string_view mode) {
+          const bool always = mode == "use_mm_for_euclid_dist";
+          const bool if_large = mode == "use_mm_for_euclid_dist_if_necessary";
+          check<ErrorKind::Value>(always || if_large || mode == "donot_use_mm_for_euclid_dist", "'", mode,
+                                  "' is not a valid compute_mode");
+          check(x1.dim() >= 2 && x2.dim() >= 2 && x1.size(-1) == x2.size(-1),
+                "expected matrices with the same number of columns, but got the shapes ", x1.sizes(), " and ",
+                x2.sizes());
+          check(is_floating(x1.dtype()) && x1.dtype() == x2.dtype(), "expected one floating-point dtype, but got ",
+                x1.dtype(), " and ", x2.dtype());
+          check(p >= 0, "p must be non-negative, but got ", p);
+          const bool is_large = x1.size(-2) > kMostDirectPoints || x2.size(-2) > kMostDirectPoints;
+          if (p == 2 && (always || (if_large && is_large))) {
+            return in_dtype(euclidean_by_product(widened(x1), widened(x2)), x1.dtype());
+          }
+          Dims shape(x1.sizes().first(x1.dim() - 2));
+          broadcast_with(shape, x2.sizes().first(x2.dim() - 2));
+          const auto batched = [&](const Tensor& points) {
+            Dims full = shape;
+            full.extend(points.sizes().last(2));
+            return reshape(expand(points, full), Ints{checked_numel(shape), points.size(-2), points.size(-1)});
+          };
+          const Tensor distances = row_distances(batched(x1), batched(x2), p);
+          shape.extend(distances.sizes().last(2));
+          return view(distances, shape);
+        },
+}};
+
+}  // namespace rushlight::ops
