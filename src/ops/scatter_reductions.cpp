@@ -88,8 +88,16 @@ Scalar bound_of(DType dtype, bool is_highest) {
 
 Tensor scatter_mean(const Tensor& start, int64_t dim, const Tensor& index, const Tensor& src, bool counts_start) {
   check<ErrorKind::NotImplemented>(start.dtype() != DType::Bool, "the mean is not implemented for bool");
-  const Tensor count = full_like(start, counts_start ? 1 : 0, DType::Int64);
-  scatter_add.in_place(count, dim, index, expand(ones(Ints(), DType::Int64, src.device()), index.sizes()));
+  // An index that was expanded over whole rows sends as many values to each place of a row, so it is counted once.
+  Tensor places = index;
+  Dims shape(start.sizes());
+  for (int64_t other = 0; other < index.dim() && index.numel() > 0; ++other) {
+    if (other == wrap_dim(dim, index.dim()) || index.stride(other) != 0 || index.size(other) != shape[other]) continue;
+    places = narrow(places, other, 0, 1);
+    shape[other] = 1;
+  }
+  const Tensor count = full(shape, counts_start ? 1 : 0, DType::Int64, start.device());
+  scatter_add.in_place(count, dim, places, expand(ones(Ints(), DType::Int64, src.device()), places.sizes()));
   clamp_min.in_place(count, 1);
   const Tensor total = scatter_add(widened(start), dim, index, widened(src));
   return in_dtype(is_floating(total.dtype()) ? total / count : floor_divide(total, count), start.dtype());

@@ -18,6 +18,10 @@ def listed(*values):
     return Data(values=values, dtype="int64")
 
 
+def mean_of_rows(m, x, index, src):
+    return x.scatter_reduce(0, index.expand_as(src), src, "mean")
+
+
 def scattered(*args, **options):
     return case("scatter_reduce", *args, strides=False, **options)
 
@@ -64,6 +68,7 @@ test_scatter_reduce = check_cases(
         Data(values=[2.0, 0, 3, 0]), 0, listed(0, 0, 1, 2, 2, 3), Data(values=[0.0, 5, 7, 0, 0, 0]), "prod", orders=1
     ),
     scattered(Data(values=[0.0]), 0, listed(0), Data(values=[0.0]), "amax", include_self=False),
+    *(case(mean_of_rows, Data(3, columns), listed([2], [0], [2]), Data(3, 2)) for columns in (2, 3)),
     case("scatter", Data(4), 0, places(6, high=4), Data(6), reduce="multiply", dtypes=SOME, orders=0),
     case("scatter", Data(4), 0, places(6, high=4), 2, reduce="multiply", dtypes=SOME, orders=0),
     refusal("scatter_reduce", Data(3), 0, listed(0), Data(1), "median"),
