@@ -131,14 +131,19 @@ class Folding {
       a = M::combine(M::combine(a, b), M::combine(c, d));
     }
     for (; i + kLanes <= count; i += kLanes) a = M::combine(a, next(i, kLanes));
-    if (i < count) {
+    if (i < count && i > 0 && Kind != FoldKind::FirstMatch) {
+      // A whole vector that ends with the row is much cheaper to load than part of one.
+      const Condition<Lane> is_taken{hn::FirstN(typename V::Tag(), i + kLanes - count)};
+      a = M::combine(a, select(is_taken, M::kIdentity, next(count - kLanes, kLanes)));
+    } else if (i < count) {
       const Condition<Lane> is_element{hn::FirstN(typename V::Tag(), count - i)};
       a = M::combine(a, select(is_element, next(i, count - i), M::kIdentity));
     }
     return across_lanes(a);
   }
 
-  static HWY_FLATTEN void along_rows(void* totals, const FoldBlock& block) {
+  static HWY_FLATTEN void along_rows(void* totals, const FoldBlock& given) {
+    const FoldBlock block = given;  // the stores below could alias the original
     const V positions = V(hn::Iota(typename V::Tag(), 0)) * block.position_step + block.first_position;
     const V advance = kLanes * block.position_step;
     for (int64_t row = 0; row < block.rows; ++row) {

@@ -10,6 +10,10 @@ namespace {
 
 // Elements that need converting or gathering pass through a buffer of this many, which stays in the L1 cache.
 constexpr int64_t kBuffer = 2048;
+// Columns take in several rows for each visit to their totals, so their buffer is larger.
+constexpr int64_t kColumnBufferBytes = 32768;
+// Dense rows of a few results are folded this many side by side, which fills vectors of any width.
+constexpr int64_t kRowsAbreast = 16;
 // An axis shorter than this leaves vectors so empty that it pays to gather along the other one.
 constexpr int64_t kShortAxis = 8;
 // A block with fewer elements costs less than the calls that lead to it.
@@ -18,6 +22,16 @@ constexpr int64_t kTinyBlock = 64;
 constexpr int64_t kLongestRun = 8192;
 // Groups are cut into pieces until there are this many tasks, whatever the thread count.
 constexpr int64_t kEnoughTasks = 128;
+
+/// Folds most of the `rows` dense rows of `width` elements into one total for each column. Returns how many.
+int64_t fold_abreast(const Fold& fold, void* totals, const void* data, int64_t width, int64_t rows) {
+  alignas(kAlignment) std::array<std::byte, kRowsAbreast * 2 * kShortAxis * sizeof(double)> partial;
+  const int64_t columns = kRowsAbreast * width;
+  fold.start(partial.data(), columns);
+  fold.down_columns(partial.data(), {data, rows / kRowsAbreast, columns, columns});
+  for (int64_t i = 0; i < kRowsAbreast; ++i) fold.merge(totals, &partial[i * width * itemsize(fold.total)], width);
+  return rows - rows % kRowsAbreast;
+}
 
 }  // namespace
 
@@ -147,6 +161,13 @@ void Reduction::Group::fold_run(const Fold& fold, void* totals, FoldBlock block,
   const DType dtype = reduction_.dtype_;
   const int64_t step = reduction_.reduced_[0].stride;
   const int64_t result_step = reduction_.kept_[0].stride;
+  const bool is_narrow = size_ > 1 && size_ < 2 * kShortAxis && result_step == 1 && step == size_;
+  if (is_narrow && dtype == fold.element && block.centres == nullptr && length > kTinyBlock) {
+    const int64_t done = fold_abreast(fold, totals, block.data, size_, length);
+    if (done == length) return;
+    block.data = static_cast<const std::byte*>(block.data) + done * step * itemsize(dtype);
+    length -= done;
+  }
   const auto [row_stride, column_stride] = folds_rows ? std::pair(result_step, step) : std::pair(step, result_step);
   const auto fold_block = folds_rows ? fold.along_rows : fold.down_columns;
   block.rows = size_;
@@ -159,10 +180,10 @@ void Reduction::Group::fold_run(const Fold& fold, void* totals, FoldBlock block,
     return;
   }
 
-  alignas(kAlignment) std::array<std::byte, kBuffer * sizeof(double)> buffer;
+  alignas(kAlignment) std::array<std::byte, kColumnBufferBytes> buffer;
   const Converter convert = converter(fold.element, dtype);
   const int64_t unit = itemsize(fold.element);
-  const int64_t most_steps = kBuffer / size_;
+  const int64_t most_steps = (folds_rows ? kBuffer : kColumnBufferBytes / unit) / size_;
   Plane source{static_cast<std::byte*>(const_cast<void*>(block.data)), column_stride * itemsize(dtype),
                row_stride * itemsize(dtype)};
   block.data = buffer.data();

@@ -54,15 +54,21 @@ struct Slab {
     using V = Pack<T>;
     const Slab slab = *this;  // the stores below could alias the original
     for (int64_t row = 0; row < slab.rows; ++row) {
-      for (int64_t column = 0; column < slab.columns; column += V::kLanes) {
-        const int64_t at = slab.offset + row * slab.row_stride + column;
-        const int64_t count = slab.columns - column;
-        const auto elements = [&](const T* array) HWY_ATTR { return V::load(array + at, count); };
+      const int64_t first = slab.offset + row * slab.row_stride;
+      const auto compute = [&](int64_t column, int64_t count) HWY_ATTR {
+        const auto elements = [&](const T* array) HWY_ATTR { return V::load(array + first + column, count); };
         const auto numbers = [&](const PerLine<T>& values) HWY_ATTR {
           return slab.lines_are_rows ? V(values[row]) : V::load(&values[column], count);
         };
-        formula(elements, numbers).store(out + at, count);
-      }
+        return formula(elements, numbers);
+      };
+      // The last vector overlaps the one before, as partial vectors are slow. The formula may read `out`, so it is
+      // computed before any store.
+      const int64_t last = std::max<int64_t>(slab.columns - V::kLanes, 0);
+      const V ending = compute(last, slab.columns);
+      for (int64_t column = 0; column < last; column += V::kLanes)
+        compute(column, V::kLanes).store(out + first + column);
+      ending.store(out + first + last, slab.columns);
     }
   }
 

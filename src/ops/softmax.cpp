@@ -88,8 +88,9 @@ const Op logsumexp{{
           // The result does not depend on the shift, so no gradient needs to pass through it.
           const Tensor largest = amax(x.alias(), dim, keepdim);
           const Tensor shift = masked_fill(largest, isinf(largest), 0);
-          const Tensor shifted = x - restore_dims(shift, x.sizes(), DimSet::or_all(dim, x.dim()));
-          return in_dtype(log(sum(exp(shifted), dim, keepdim)) + shift, dtype);
+          const Tensor terms = x - restore_dims(shift, x.sizes(), DimSet::or_all(dim, x.dim()));
+          exp.in_place(terms);
+          return in_dtype(log(sum(terms, dim, keepdim)) + shift, dtype);
         },
 }};
 
