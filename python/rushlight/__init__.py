@@ -10,6 +10,7 @@ from math import pi as pi
 from rushlight import _C
 from rushlight._C import *  # noqa: F403
 from rushlight._C.ops import *  # noqa: F403
+from rushlight._counting import *  # noqa: F403
 from rushlight._tensor import *  # noqa: F403
 from rushlight._tensor_types import *  # noqa: F403
 from rushlight._type_info import *  # noqa: F403

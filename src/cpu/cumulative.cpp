@@ -1,6 +1,9 @@
 #include "ops/cumulative.h"
 
 #include <algorithm>
+#include <cmath>
+#include <functional>
+#include <limits>
 
 #include "core/threads.h"
 #include "cpu/backend.h"
@@ -11,47 +14,138 @@ namespace {
 
 // Lines that lie side by side advance together, this many at most.
 constexpr int64_t kStrip = 512;
+// Each step along a row waits for the one before, so this many rows advance together.
+constexpr int64_t kRowsAtOnce = 4;
 
-/// Sums `width` neighbouring lines, each of `length` elements that are `step` apart.
+/// Unsigned, so that overflow wraps.
 template <class T>
-void sum_strip(T* out, const T* x, int64_t width, int64_t length, int64_t step) {
-  // Unsigned, so that overflow wraps.
-  using Total = std::conditional_t<std::is_integral_v<T>, uint64_t, double>;
-  if (width == 1) {
-    Total total = 0;
-    for (int64_t i = 0; i < length; ++i) out[i * step] = static_cast<T>(total += x[i * step]);
-    return;
+using Total = std::conditional_t<std::is_integral_v<T>, uint64_t, double>;
+
+/// The lines along one dimension of a contiguous tensor.
+class Lines {
+ public:
+  Lines(const Tensor& tensor, int64_t dim, bool from_end = false)
+      : length_(tensor.size(dim)),
+        inner_(tensor.stride(dim)),
+        outer_(tensor.numel() / (length_ * inner_)),
+        first_(from_end ? length_ - 1 : 0),
+        direction_(from_end ? -1 : 1) {}
+
+  /// Calls `step(state, offset, index)` for each element of each line in turn, with a state for each line.
+  template <class State, class Step>
+  void scan(State start, const Step& step) const {
+    const int64_t across = ceil_div(inner_, kStrip);
+    parallel_for(outer_ * across, grain_for(length_ * std::min(inner_, kStrip)), [&](int64_t begin, int64_t end) {
+      if (inner_ == 1) {
+        for (; begin + kRowsAtOnce <= end; begin += kRowsAtOnce) scan_rows<kRowsAtOnce>(begin, start, step);
+        for (; begin < end; ++begin) scan_rows<1>(begin, start, step);
+        return;
+      }
+      for (int64_t i = begin; i < end; ++i) {
+        const int64_t line = i % across * kStrip;
+        scan_strip(i / across * length_ * inner_ + line, std::min(kStrip, inner_ - line), start, step);
+      }
+    });
   }
-  std::array<Total, kStrip> totals;
-  std::fill_n(totals.begin(), width, 0);
-  for (int64_t i = 0; i < length; ++i) {
-    for (int64_t line = 0; line < width; ++line) {
-      out[i * step + line] = static_cast<T>(totals[line] += x[i * step + line]);
+
+ private:
+  template <int64_t Rows, class State, class Step>
+  void scan_rows(int64_t first_row, State start, Step step) const {
+    std::array<State, Rows> states;
+    states.fill(start);
+    const Lines lines = *this;  // the steps' stores could alias the original
+    for (int64_t i = 0, index = first_; i < lines.length_; ++i, index += lines.direction_) {
+#pragma GCC unroll 4
+      for (int64_t row = 0; row < Rows; ++row) step(states[row], (first_row + row) * lines.length_ + index, index);
     }
   }
+
+  template <class State, class Step>
+  void scan_strip(int64_t origin, int64_t width, State start, Step step) const {
+    std::array<State, kStrip> states;
+    std::fill_n(states.begin(), width, start);
+    for (int64_t i = 0, index = first_; i < length_; ++i, index += direction_) {
+      const int64_t offset = origin + index * inner_;
+      for (int64_t line = 0; line < width; ++line) step(states[line], offset + line, index);
+    }
+  }
+
+  int64_t length_;
+  int64_t inner_;
+  int64_t outer_;
+  int64_t first_;
+  int64_t direction_;
+};
+
+template <class T, class Combine>
+void accumulate(const Tensor& out, const Tensor& input, const Lines& lines, Total<T> identity, Combine combine) {
+  const DenseInput values(input, dtype_of<T>);
+  const DenseOutput totals(out, dtype_of<T>);
+  lines.scan(identity, [x = values.data<T>(), y = totals.data<T>(), combine](Total<T>& total, int64_t at, int64_t) {
+    total = combine(total, static_cast<Total<T>>(x[at]));
+    y[at] = static_cast<T>(total);
+  });
+  totals.finish();
 }
 
 void running_sum(const Tensor& out, const Tensor& input, int64_t dim, bool from_end) {
-  const int64_t length = out.size(dim);
-  const int64_t inner = out.stride(dim);
-  const int64_t across = ceil_div(inner, kStrip);
-  visit_compute(out.dtype(), [&]<class T>() {
-    const DenseInput values(input, dtype_of<T>);
-    const DenseOutput sums(out, dtype_of<T>);
-    const int64_t strips = out.numel() / (length * inner) * across;
-    parallel_for(strips, grain_for(length * std::min(inner, kStrip)), [&](int64_t begin, int64_t end) {
-      for (int64_t i = begin; i < end; ++i) {
-        const int64_t line = i % across * kStrip;
-        const int64_t first = (i / across * length + (from_end ? length - 1 : 0)) * inner + line;
-        sum_strip(sums.data<T>() + first, values.data<T>() + first, std::min(kStrip, inner - line), length,
-                  from_end ? -inner : inner);
-      }
-    });
-    sums.finish();
+  visit_compute(out.dtype(), [&]<class T>() { accumulate<T>(out, input, {out, dim, from_end}, 0, std::plus()); });
+}
+
+void running_product(const Tensor& out, const Tensor& input, int64_t dim) {
+  visit_compute(out.dtype(), [&]<class T>() { accumulate<T>(out, input, {out, dim}, 1, std::multiplies()); });
+}
+
+void logcumsumexp(const Tensor& out, const Tensor& input, int64_t dim) {
+  accumulate<double>(out, input, {out, dim}, -std::numeric_limits<double>::infinity(), [](double a, double b) {
+    // Equal infinities have no difference.
+    return std::max(a, b) + std::log1p(a == b ? 1 : std::exp(-std::abs(a - b)));
   });
 }
 
-const KernelFamily family([] { implement(ops::running_sum, running_sum); });
+void recurrence(const Tensor& out, const Tensor& terms, int64_t dim, const Tensor& links, bool from_end) {
+  const DenseInput dense_terms(terms, DType::Float64);
+  const DenseInput dense_links(links, DType::Float64);
+  const DenseOutput results(out, DType::Float64);
+  const auto step = [x = dense_terms.data<double>(), link = dense_links.data<double>(), y = results.data<double>(),
+                     from_end](double& carried, int64_t at, int64_t index) {
+    y[at] = x[at] + (from_end || index == 0 ? carried : carried * link[at]);
+    carried = from_end ? y[at] * link[at] : y[at];
+  };
+  Lines(out, dim, from_end).scan(0.0, step);
+  results.finish();
+}
+
+template <class Beats>
+void running_extreme(const Launch& launch, const Tensor& input, int64_t dim) {
+  visit_compute(input.dtype(), [&]<class T>() {
+    struct Leader {
+      T value;
+      int64_t index;
+    };
+    const DenseInput values(input, dtype_of<T>);
+    const DenseOutput extremes(launch.results[0], dtype_of<T>);
+    const auto step = [x = values.data<T>(), y = extremes.data<T>(), indices = launch.results[1].data<int64_t>()](
+                          Leader& leader, int64_t at, int64_t index) {
+      if (index == 0 || Beats()(x[at], leader.value) || std::isnan(x[at])) [[unlikely]] {
+        leader = {x[at], index};
+      }
+      y[at] = leader.value;
+      indices[at] = leader.index;
+    };
+    Lines(launch.results[0], dim).scan(Leader{}, step);
+    extremes.finish();
+  });
+}
+
+const KernelFamily family([] {
+  implement(ops::running_sum, running_sum);
+  implement(ops::running_product, running_product);
+  implement(ops::logcumsumexp, logcumsumexp);
+  implement(ops::recurrence, recurrence);
+  implement(ops::cummax, running_extreme<std::greater_equal<>>);
+  implement(ops::cummin, running_extreme<std::less_equal<>>);
+});
 
 }  // namespace
 }  // namespace rushlight::cpu

@@ -3,19 +3,22 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <cstring>
+#include <numeric>
 #include <span>
 
 #include "core/threads.h"
 #include "cpu/backend.h"
 #include "cpu/convert.h"
+#include "cpu/dense.h"
 #include "ops/sum.h"
 
 namespace rushlight::cpu {
 namespace {
 
-// From this many entries on, a radix sort beats comparing them.
-constexpr int64_t kRadixFrom = 64;
+// Up to this many entries, comparing each with every other beats sorts that branch on what they find.
+constexpr int64_t kShortLine = 64;
+// Up to this many, the best entries so far are kept in order as a line goes by.
+constexpr int64_t kFewRanks = 64;
 // A heap finds the first few entries fastest, as long as they are fewer than one in this many.
 constexpr int64_t kHeapRatio = 64;
 // The work for one element, where an addition is 1.
@@ -59,17 +62,50 @@ std::span<Entry> radix_sort(std::span<Entry> entries, std::span<Entry> spare) {
   return entries;
 }
 
+/// Sorts stably into `spare`, by counting for each entry those that go before it.
+std::span<Entry> enumeration_sort(std::span<Entry> entries, std::span<Entry> spare) {
+  for (size_t i = 0; i < entries.size(); ++i) {
+    const uint64_t key = entries[i].key;
+    size_t rank = i;
+    for (size_t j = 0; j < i; ++j) rank -= static_cast<size_t>(key < entries[j].key);
+    for (size_t j = i + 1; j < entries.size(); ++j) rank += static_cast<size_t>(entries[j].key < key);
+    spare[rank] = entries[i];
+  }
+  return spare;
+}
+
+/// Fills `best` with the entries that rank first. Most numbers cost one comparison, with the last of those so far.
+template <bool Descending, class T>
+void keep_best(std::span<Entry> best, const T* numbers, int64_t length) {
+  const int64_t count = std::ssize(best);
+  const auto entry = [&](int64_t i) { return Entry{Descending ? ~key_of(numbers[i]) : key_of(numbers[i]), i}; };
+  const auto insert = [&](Entry newcomer, int64_t place) {
+    for (; place > 0 && newcomer.key < best[place - 1].key; --place) best[place] = best[place - 1];
+    best[place] = newcomer;
+  };
+  for (int64_t i = 0; i < count; ++i) insert(entry(i), i);
+  T last = numbers[best.back().index];
+  for (int64_t i = count; i < length; ++i) {
+    // A NaN on either side gets past this test, and the keys decide.
+    if (Descending ? numbers[i] <= last : numbers[i] >= last) continue;
+    if (entry(i).key >= best.back().key) continue;
+    insert(entry(i), count - 1);
+    last = numbers[best.back().index];
+  }
+}
+
 /// The entries of rank `first` and the next ones, `count` in all. They start in the order of their indices.
 std::span<Entry> by_rank(std::span<Entry> entries, std::span<Entry> spare, int64_t first, int64_t count) {
   const int64_t length = std::ssize(entries);
   const auto end = entries.begin() + first + count;
-  if ((first + count) * kHeapRatio < length) {
+  if (length <= kShortLine) {
+    entries = enumeration_sort(entries, spare);
+  } else if ((first + count) * kHeapRatio < length) {
     std::partial_sort(entries.begin(), end, entries.end());
-  } else if (count >= kRadixFrom) {
+  } else if (count > 1) {
     entries = radix_sort(entries, spare);
   } else {
-    if (end != entries.end() || first > 0) std::nth_element(entries.begin(), end - 1, entries.end());
-    if (count > 1) std::sort(entries.begin(), end);
+    std::nth_element(entries.begin(), end - 1, entries.end());
   }
   return entries.subspan(first, count);
 }
@@ -90,16 +126,16 @@ class Ranker {
   void rank(const Lines& lines, int64_t first, int64_t count) const {
     const std::span entries(reinterpret_cast<Entry*>(memory_.data()), length_);
     const std::span spare(entries.data() + length_, length_);
-    visit_compute(dtype_, [&]<class T>() {
-      const Plane numbers{reinterpret_cast<std::byte*>(spare.data()), sizeof(T), 0};
-      converter(dtype_of<T>, dtype_)(numbers, lines.input, 1, length_);
-      for (int64_t i = 0; i < length_; ++i) {
-        T number;
-        std::memcpy(&number, numbers.data + i * sizeof(T), sizeof(T));
-        entries[i] = {key_of(number) ^ flip_, i};
+    const std::span ranked = visit_compute(dtype_, [&]<class T>() {
+      const T* numbers = numbers_of<T>(lines.input);
+      if (first + count <= kFewRanks && 4 * (first + count) < length_) {
+        const std::span best = entries.first(first + count);
+        (flip_ != 0 ? keep_best<true, T> : keep_best<false, T>)(best, numbers, length_);
+        return best.subspan(first);
       }
+      for (int64_t i = 0; i < length_; ++i) entries[i] = {key_of(numbers[i]) ^ flip_, i};
+      return by_rank(entries, spare, first, count);
     });
-    const std::span ranked = by_rank(entries, spare, first, count);
     visit_bits(dtype_, [&]<class Bits>() {
       for (int64_t i = 0; i < count; ++i) {
         lines.values.at<Bits>(0, i) = lines.input.at<Bits>(0, ranked[i].index);
@@ -109,9 +145,17 @@ class Ranker {
   }
 
  private:
+  template <class T>
+  const T* numbers_of(const Plane& line) const {
+    if (dtype_ == dtype_of<T> && line.column_step == sizeof(T)) return &line.at<T>(0, 0);
+    const Plane copy{memory_.data() + 2 * sizeof(Entry) * length_, sizeof(T), 0};
+    converter(dtype_of<T>, dtype_)(copy, line, 1, length_);
+    return &copy.at<T>(0, 0);
+  }
+
   static int64_t bytes_for(int64_t length) {
     int64_t bytes = 0;
-    check<ErrorKind::OutOfMemory>(!__builtin_mul_overflow(length, 2 * sizeof(Entry), &bytes),
+    check<ErrorKind::OutOfMemory>(!__builtin_mul_overflow(length, 2 * sizeof(Entry) + sizeof(double), &bytes),
                                   "there is not enough memory to sort ", length, " elements");
     return bytes;
   }
@@ -149,7 +193,24 @@ void rank_lines(const Tensor& values, const Tensor& indices, const Tensor& input
   Loop(starts, {operand(0), operand(1), operand(2)}).for_each_tile(grain_for(cost), rank_tile, cost);
 }
 
+void order_rows(const Tensor& out, const Tensor& matrix) {
+  const int64_t width = matrix.size(1);
+  const Tensor keys = Tensor::empty(matrix.sizes(), DType::UInt64);
+  auto* key = keys.data<uint64_t>();
+  visit_compute(matrix.dtype(), [&]<class T>() {
+    const DenseInput values(matrix, dtype_of<T>);
+    std::transform(values.data<T>(), values.data<T>() + matrix.numel(), key, key_of<T>);
+  });
+  const std::span order(out.data<int64_t>(), out.numel());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, [key, width](int64_t a, int64_t b) {
+    const auto [in_a, in_b] = std::mismatch(key + a * width, key + (a + 1) * width, key + b * width);
+    return in_a == key + (a + 1) * width ? a < b : *in_a < *in_b;
+  });
+}
+
 const KernelFamily family([] {
+  implement(ops::row_order, order_rows);
   implement(ops::sort, [](const Launch& launch, const Tensor& input, int64_t dim, bool descending) {
     rank_lines(launch.results[0], launch.results[1], input, dim, 0, descending);
   });

@@ -4,6 +4,6 @@
 
 namespace rushlight::ops {
 
-extern const Op cumsum, running_sum;
+extern const Op cumsum, cummax, cummin, logcumsumexp, running_sum, running_product, recurrence;
 
 }  // namespace rushlight::ops

@@ -1,11 +1,7 @@
 // Elements by rank. NaN ranks above every number, and equal elements keep their order.
 #include "ops/sort.h"
 
-#include <limits>
-
 #include "ops/extremes.h"
-#include "ops/logic.h"
-#include "ops/reshape.h"
 #include "ops/sum.h"
 
 namespace rushlight::ops {
@@ -18,14 +14,6 @@ Tensors empty_values_and_indices(const Tensor& input, Ints shape) {
 
 Tensor give_to_ranked(const Backward& b, const Tensor& input, int64_t /*k*/, int64_t dim) {
   return give_to_chosen(b, input, dim);
-}
-
-Tensors median_along(const Tensor& input, int64_t dim, bool keepdim) {
-  Tensors middle = kthvalue.results(input, (input.size(dim) + 1) / 2, dim, keepdim);
-  if (!is_floating(input.dtype())) return middle;
-  const Tensors largest = max_along.results(input, dim, keepdim);
-  const Tensor has_nan = isnan(largest[0]);
-  return {where(has_nan, largest[0], middle[0]), where(has_nan, largest[1], middle[1])};
 }
 
 }  // namespace
@@ -48,6 +36,12 @@ const Op argsort{{
     .doc = "The indices that sort gives.",
     .composite = [](const Tensor& input, int64_t dim,
                     bool descending) { return sort.results(input.alias(), dim, descending)[1]; },
+}};
+
+const Op msort{{
+    .signature = "msort(Tensor input)",
+    .doc = "The elements in order along the first dimension.",
+    .composite = [](const Tensor& input) { return sort(input, 0); },
 }};
 
 const Op topk{{
@@ -81,24 +75,16 @@ const Op kthvalue{{
     .gradient = give_to_ranked,
 }};
 
-const Op median{{
-    .signature = "median(Tensor input)",
-    .doc = "The middle element, or the lower of the two. NaN if there is one, or no element. Ties share the gradient.",
-    .composite =
-        [](const Tensor& input) {
-          if (input.numel() == 0 && is_floating(input.dtype())) return mean(input);
-          Tensor middle = median_along(flatten(input.alias()), 0, false)[0];
-          if (!input.requires_grad()) return middle;
-          // The same value, by way of an operator whose gradient is shared among ties.
-          return max(
-              where(bitwise_or(eq(input, middle), isnan(input)), input, -std::numeric_limits<double>::infinity()));
+const Op row_order{{
+    .signature = "_row_order(Tensor matrix)",
+    .doc = "The indices that put the rows in lexicographic order.",
+    .traits = Internal | NoGradient,
+    .shape =
+        [](const Tensor& matrix) {
+          check_is_ordered(matrix.dtype());
+          check(matrix.dim() == 2, "expected a matrix, but got the shape ", matrix.sizes());
+          return Tensor::empty({matrix.size(0)}, DType::Int64, matrix.device());
         },
-}};
-
-const Op median_of_dim{{
-    .signature = "median(Tensor input, int dim, bool keepdim=False) -> (values, indices)",
-    .doc = "The medians along a dimension, and their indices.",
-    .composite = median_along,
 }};
 
 }  // namespace rushlight::ops

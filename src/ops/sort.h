@@ -4,6 +4,6 @@
 
 namespace rushlight::ops {
 
-extern const Op sort, argsort, topk, kthvalue;
+extern const Op sort, argsort, topk, kthvalue, row_order;
 
 }  // namespace rushlight::ops

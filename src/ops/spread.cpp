@@ -41,6 +41,10 @@ Tensors spread_of(const Tensor& input, Ints dim, std::optional<bool> unbiased, b
   Tensors results = moments.results(input, dim, correction.value_or(unbiased.value_or(true) ? 1 : 0), keepdim,
                                     Kind == Spread::Deviation);
   if (With == Mean::Dropped) results.pop_back();
+  // The gradient reads both results, so the caller gets copies that it may change in place.
+  for (Tensor& result : results) {
+    if (result.requires_grad()) result = clone(result);
+  }
   return results;
 }
 
@@ -64,7 +68,8 @@ Op spread_of_all(const char* signature) {
 
 Tensor vector_norm(const Tensor& x, double p, Ints dim, bool keepdim) {
   if (p == 2) return euclidean_norm(x, dim, keepdim);
-  if (p == 0) return sum(ne(x, 0), dim, keepdim, x.dtype());
+  // By way of `sign`, so that the count has a gradient, which is zero.
+  if (p == 0) return sum(masked_fill(sign(x), ne(x, 0), 1), dim, keepdim);
   if (p == 1) return sum(abs(x), dim, keepdim);
   check((p > 0 && !std::isinf(p)) || reduced_length(x.sizes(), DimSet::or_all(dim, x.dim())) > 0, "the ", p,
         "-norm of no elements is not defined, and the shape is ", x.sizes());
@@ -164,6 +169,32 @@ const Op named_norm{{
           check<ErrorKind::NotImplemented>(p != "nuc", "the nuclear norm is not implemented");
           check(p == "fro", "expected p to be a number or 'fro', but got '", p, "'");
           return norm(input, 2, dim, keepdim, dtype);
+        },
+}};
+
+const Op dist{{
+    .signature = "dist(Tensor input, Tensor other, float p=2)",
+    .doc = "The p-norm of input - other.",
+    .composite = [](const Tensor& input, const Tensor& other, double p) { return norm(input - other, p); },
+}};
+
+const Op renorm{{
+    .signature = "renorm(Tensor input, float p, int dim, float maxnorm)",
+    .doc = "Scales down each slice along dim whose p-norm exceeds maxnorm, so that it no longer does.",
+    .traits = InPlace,
+    .composite =
+        [](const Tensor& input, double p, int64_t dim, double maxnorm) {
+          // Keeps a scaled slice from rounding to just above the limit.
+          constexpr double kMargin = 1e-7;
+          check(p > 0 && maxnorm >= 0, "expected p > 0 and maxnorm >= 0, but got ", p, " and ", maxnorm);
+          check(input.dim() >= 2, "expected at least 2 dimensions, but got the shape ", input.sizes());
+          Dims others;
+          for (int64_t other = 0; other < input.dim(); ++other) {
+            if (other != wrap_dim(dim, input.dim())) others.push_back(other);
+          }
+          const Tensor x = widened(input);
+          const Tensor norms = norm(x, p, others, true);
+          return contiguous(in_dtype(x * where(norms > maxnorm, maxnorm / (norms + kMargin), 1), input.dtype()));
         },
 }};
 

@@ -88,7 +88,7 @@ const Op sum_to_size{{
           for (int64_t dim = 0; dim < input.dim(); ++dim) {
             if (dim < leading || size[dim - leading] != input.size(dim)) dims.push_back(dim);
           }
-          if (dims.empty()) return input;
+          if (dims.empty() && input.dim() > 0) return input;
           const bool keepdim = dims.size() > leading;
           const Tensor total = sum(input, dims, keepdim);
           return total.sizes() == size ? total : view(total, size);
@@ -109,6 +109,19 @@ const Op mean{{
         [](const Tensor& grad, const Tensor& input, Ints dim) {
           const int64_t length = reduced_length(input.sizes(), DimSet::or_all(dim, input.dim()));
           return spread(length > 1 ? grad / length : grad, input, dim);
+        },
+}};
+
+const Op nanmean{{
+    .signature = "nanmean(Tensor input, int[]? dim=None, bool keepdim=False, *, dtype? dtype=None)",
+    .doc = "The average of the elements that are not NaN.",
+    .composite =
+        [](const Tensor& input, Ints dim, bool keepdim, std::optional<DType> given) {
+          const DType dtype = given.value_or(input.dtype());
+          check(is_floating(input.dtype()) && is_floating(dtype), "expected floating-point dtypes, but got ",
+                input.dtype(), " for the input and ", dtype, " for the result");
+          const Tensor total = nansum(input, dim, keepdim, compute_dtype(dtype));
+          return in_dtype(total / sum(eq(input, input), dim, keepdim), dtype);
         },
 }};
 

@@ -17,6 +17,7 @@ test_sort = check_cases(
         for data, dim, dtypes in (*((Data(*shape), dim, ALL) for shape, dim in ALONG), (SPECIAL, 1, WIDE_FLOATS))
     ),
     case("sort", Data(3, 0)),
+    case("msort", Data(5, 3), dtypes=WIDE_FLOATS),
     case("Tensor.sort", Data(3, 4), 0, True),
     refusal("sort", Data(3), 1),
 )
@@ -44,13 +45,15 @@ test_selection = check_cases(
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64", "int64", "int8"])
-@pytest.mark.parametrize("length", [5, 63, 64, 700, 40_000])
+@pytest.mark.parametrize("length", [5, 21, 64, 65, 700, 40_000])
 def test_ranks_agree_with_a_stable_numpy_sort(dtype, length):
     rng = np.random.default_rng(length)
     pool = rng.integers(0, 256, length * np.dtype(dtype).itemsize, dtype=np.uint8).view(dtype)
     array = rng.choice(pool, (3, length))
     tensor, order = to_framework(rushlight, array), np.argsort(array, axis=1, kind="stable")
     np.testing.assert_array_equal(to_numpy(tensor.argsort()), order)
-    for k in (1, 5, length // 2, length):
+    falling = to_numpy(tensor.argsort(descending=True))
+    for k in (1, 5, min(100, length), length // 2, length):
+        np.testing.assert_array_equal(to_numpy(tensor.topk(k).indices), falling[:, :k])
         np.testing.assert_array_equal(to_numpy(tensor.topk(k, largest=False).indices), order[:, :k])
         np.testing.assert_array_equal(to_numpy(tensor.kthvalue(k).indices), order[:, k - 1])

@@ -12,6 +12,8 @@ SPECIAL = Data(values=[[1.0, INF, 2.0], [NAN, 1.0, 0.0], [0.0, -0.0, 0.0]])
 pytestmark = pytest.mark.filterwarnings("ignore:.*degrees of freedom")
 
 test_variance = check_cases(
+    case(lambda m, x: x.var(1).add_(1e-5), Data(3, 4)),
+    case(lambda m, x: [result.mul_(2) for result in m.var_mean(x, 1)], Data(3, 4)),
     *(
         row
         for name in ("var", "std", "var_mean", "std_mean")
@@ -46,6 +48,38 @@ def test_too_few_elements_warn():
         assert np.isnan(rushlight.ones(1).std().item())
 
 
+test_scaling = check_cases(
+    *(case("dist", Data(3, 4), Data(4), p, dtypes=WIDE_FLOATS) for p in (2, 1, 3.5, INF)),
+    *(case("renorm", Data(5, 3, 2), p, dim, 3.5, dtypes=WIDE_FLOATS) for p in (2, 1, INF) for dim in (0, -1)),
+    case("renorm", Data(values=[[0.0, 0.0], [3.0, 4.0]]), 2, 0, 1, orders=1),
+    refusal("renorm", Data(3), 2, 0, 1),
+    refusal("renorm", Data(3, 3), 0, 0, 1),
+    refusal("renorm", Data(3, 3), 2, 0, -1),
+    refusal("renorm", Data(3, 3), 2, 2, 1),
+)
+
+COUNTS, IMPORTANCE = Data(7, low=1, high=4, dtype="int64"), Data(7, low=0.1, high=2)
+
+test_covariance = check_cases(
+    *(case(name, Data(*shape), dtypes=WIDE_FLOATS) for name in ("cov", "corrcoef") for shape in ((3, 7), (7,), (1, 7))),
+    *(
+        case(name, Data(*shape), dtypes=("float32", "int32"), orders=0)
+        for name in ("cov", "corrcoef")
+        for shape in ((3, 7), (), (0,), (2, 0), (0, 2), (2, 1))
+    ),
+    *(
+        case("cov", Data(3, 7), correction=correction, fweights=counts, aweights=importance, dtypes=WIDE_FLOATS)
+        for correction in (0, 2)
+        for counts in (None, COUNTS)
+        for importance in (None, IMPORTANCE)
+    ),
+    refusal("cov", Data(2, 3, 4)),
+    refusal("cov", Data(3, 6), fweights=COUNTS),
+    refusal("cov", Data(3, 7), fweights=IMPORTANCE),
+    refusal("cov", Data(3, 7), aweights=Data(7)),
+    refusal("cov", Data(2), aweights=Data(values=[0.0, 0.0])),
+)
+
 test_norm = check_cases(
     *(
         row
@@ -58,6 +92,7 @@ test_norm = check_cases(
         )
     ),
     case("norm", SPECIAL, 0, 1, orders=0),
+    case(lambda m, x: x.detach().requires_grad_().norm(0).requires_grad, Data(3, 4), orders=0),
     case("norm", Data(3, 4)),
     case("norm", Data(3, 4), None),
     case("norm", Data(0, 4), 3, 0, orders=0),

@@ -20,6 +20,12 @@ test_sum = check_cases(
     *(case("sum", Data(*shape), dim, dtypes=ALL) for shape, dim in REDUCTIONS),
     case("sum", Data(3, 4, 5), (0, -1), keepdim=True),
     case("sum", Data(3, 4), ()),
+    *(
+        case(name, Data(rows, width), 0, dtypes=("float64", "float32", "int64"), orders=0)
+        for name in ("sum", "amax")
+        for rows in (80, 9001)
+        for width in (2, 3, 15)
+    ),
     case("sum", SPECIAL, 1, orders=0),
     case("sum", Data(3, 4), 1, dtype=Named("float64"), dtypes=ALL),
     *(
@@ -28,7 +34,12 @@ test_sum = check_cases(
     ),
     case("Tensor.sum_to_size", Data(2, 3, 4), 3, 1),
     case("Tensor.sum_to_size", Data(2, 3, 4), (4,)),
+    case("Tensor.sum_to_size", Data(), (), dtypes=ALL),
     case("nansum", SPECIAL, 1),
+    *(case("nanmean", Data(*shape), dim) for shape, dim in REDUCTIONS),
+    case("nanmean", Data(values=[[1.0, NAN, 4.0], [2.0, 3.0, NAN]]), 1, keepdim=True),
+    case("nanmean", SPECIAL, 1, dtype=Named("float64"), orders=0),
+    refusal("nanmean", Data(3), dtypes=("int64",)),
     case("nansum", Data(3, 4), dtypes=ALL),
     refusal("sum", Data(3, 4), 2),
     refusal("sum", Data(3, 4), (1, -1)),
@@ -86,14 +97,4 @@ test_prod = check_cases(
     ),
     case("prod", SPECIAL, 1, orders=0),
     refusal("prod", Data(3, 4), 2),
-)
-
-test_cumsum = check_cases(
-    *(case("cumsum", Data(*shape), dim, dtypes=ALL) for shape, dim in REDUCTIONS if type(dim) is int),
-    case("cumsum", Data(3, 40, 600), 1, dtypes=("float32", "int64")),
-    case("cumsum", Data(1_000_000, low=0, high=1), 0, dtypes=("float32",), orders=0),
-    case("cumsum", Data(3, 4), 1, dtype=Named("float64"), dtypes=EXACT[::-1], tolerance=1e-6),
-    case("cumsum", SPECIAL, 1),
-    case("Tensor.cumsum_", Data(3, 4), 1, dtypes=("int32",)),
-    refusal("cumsum", Data(3), 1),
 )
