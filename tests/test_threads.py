@@ -10,7 +10,7 @@ import rushlight
 
 
 def _run(code, **environment):
-    inherited = {key: value for key, value in os.environ.items() if not key.startswith("OMP_")}
+    inherited = {key: value for key, value in os.environ.items() if not key.startswith(("OMP_", "GOMP_"))}
     result = subprocess.run(
         [sys.executable, "-c", code],
         env={**inherited, "PYTHONPATH": os.pathsep.join(sys.path), **environment},
@@ -108,3 +108,8 @@ started.wait()
 def test_the_thread_count_is_the_same_whichever_openmp_loads_first():
     report = "import rushlight; print(rushlight.get_num_threads())"
     assert _run(f"import numpy, torch; {report}")[0] == _run(report)[0]
+
+
+def test_the_spin_setting_does_not_leak_to_other_programs():
+    code = "import os, rushlight; print(os.environ.get('GOMP_SPINCOUNT'))"
+    assert (_run(code)[0], _run(code, GOMP_SPINCOUNT="77")[0]) == ("None", "77")

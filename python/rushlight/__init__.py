@@ -7,6 +7,7 @@ from math import inf as inf
 from math import nan as nan
 from math import pi as pi
 
+import rushlight._loading as _loading
 from rushlight import _C
 from rushlight._C import *  # noqa: F403
 from rushlight._C.ops import *  # noqa: F403

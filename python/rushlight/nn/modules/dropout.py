@@ -16,7 +16,7 @@ class _DropoutNd(Module):
         self.p = p
         self.inplace = inplace
         if not 0 <= p <= 1:
-            raise ValueError(f"dropout probability has to be between 0 and 1, but got {p}")
+            raise ValueError(f"p must be a probability from 0 to 1, but got {p}")
 
     def extra_repr(self) -> str:
         return _text.settings(self, "p", "inplace")

@@ -63,7 +63,7 @@ class GroupNorm(Module):
         self.eps = eps
         self.affine = affine
         if num_groups <= 0 or num_channels % num_groups != 0:
-            raise ValueError(f"num_channels ({num_channels}) must be divisible by num_groups ({num_groups})")
+            raise ValueError(f"{num_channels} channels do not divide into {num_groups} groups")
         register_scale_and_shift(self, (num_channels,), affine, bias, device, dtype)
         self.reset_parameters()
 
