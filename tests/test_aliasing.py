@@ -21,7 +21,7 @@ def test_the_gradient_of_a_base_does_not_pass_through_a_written_view():
         weight, base = _matrix(m)
         view = base[0].mul_(2)
         view.register_hook(lambda grad: grad * 3)
-        return m.autograd.grad((base * base).sum() + view.sum(), weight)
+        return m.autograd.grad((base * base).sum() + view.sum(), (weight, view))
 
     _both(program)
 

@@ -135,6 +135,7 @@ class Pass {
       const Node::Output& output = node.outputs[i];
       if (!task.grads[i].defined()) continue;
       if (task.grads[i].dtype() != output.dtype) task.grads[i] = conform(std::move(task.grads[i]), output, node);
+      const Tensor unhooked = task.captures.empty() ? Tensor() : task.grads[i];
       if (!output.hooks.empty()) {
         Tensors grad{task.grads[i]};
         output.hooks.run(grad);
@@ -143,8 +144,11 @@ class Pass {
         task.grads[i] = std::move(grad[0]);
       }
       if (output.keeper != nullptr && !node.is_leaf()) accumulate_grad(kept_tensor(output), task.grads[i]);
+      // As in PyTorch, a gradient that the pass goes on from is reported as it was before the hooks.
+      for (const Capture& capture : task.captures) {
+        if (capture.output == i) captured_[capture.input] = task.runs ? unhooked : task.grads[i];
+      }
     }
-    for (const Capture& capture : task.captures) captured_[capture.input] = task.grads[capture.output];
   }
 
   static Tensor kept_tensor(const Node::Output& output) { return Tensor(Ref<TensorImpl>::share(output.keeper)); }
