@@ -101,3 +101,21 @@ def test_exact_cases_are_exact():
     np.testing.assert_array_equal(to_numpy(to_framework(rushlight, powers).log2()), whole)
     zero = rushlight.zeros(())
     assert [zero.exp().item(), zero.cos().item(), zero.erfc().item(), zero.sigmoid().item()] == [1, 1, 1, 0.5]
+
+
+def test_a_float32_power_is_rounded_almost_correctly(points):
+    rng = np.random.default_rng(4)
+    bases = np.abs(points[np.isfinite(points) & (np.abs(points) != 1) & (points != 0)])
+    # Exponents that spread the results over all of float32's range, and past it.
+    exponents = (rng.uniform(-155, 130, len(bases)) / np.log2(bases.astype(np.float64))).astype(np.float32)
+    got = to_numpy(to_framework(rushlight, bases) ** to_framework(rushlight, exponents))
+    assert_within_ulps(got, bases.astype(np.float64) ** exponents, 1, bases)
+    assert (10 ** rushlight.arange(11.0)).tolist() == [10**k for k in range(11)]
+
+
+def test_gelu_keeps_its_digits_in_the_negative_tail():
+    x = np.linspace(-12.4, 12.4, 20_001).astype(np.float32)
+    exact = x * torch.special.erfc(to_framework(torch, -x, "float64") / 2**0.5).numpy() / 2
+    got = to_numpy(rushlight.nn.functional.gelu(to_framework(rushlight, x)))
+    # Rounding the square costs a relative error that grows with it.
+    assert (np.abs(got - exact) <= np.abs(exact) * (8 + x * x / 2) * 2.0**-24).all()

@@ -20,6 +20,10 @@ FILLS = {
     "uniform": lambda x: x.uniform_(-1, 3),
     "normal": lambda x: x.normal_(1, 2),
     "exponential": lambda x: x.exponential_(2),
+    "log_normal": lambda x: x.log_normal_(),
+    "cauchy": lambda x: x.cauchy_(),
+    "geometric": lambda x: x.geometric_(0.2),
+    "poisson": lambda x: x.copy_(rushlight.poisson(x.fill_(4))),
     "integers": lambda x: x.random_(-5, 90),
     "bernoulli": lambda x: x.bernoulli_(0.3),
     "bernoulli_of_tensor": lambda x: x.bernoulli_(rushlight.rand(x.shape[-1])),
@@ -231,3 +235,35 @@ def test_channel_dropout_warns_of_an_unexpected_rank():
     for function in (F.dropout2d, F.dropout3d):
         with pytest.warns(UserWarning, match="but got 3"):
             assert function(rushlight.ones(2, 3, 4)).shape == (2, 3, 4)
+
+
+def test_log_normal_cauchy_and_random_slopes():
+    standard = torch.special.ndtr
+    assert_follows(
+        rushlight.empty(COUNT).log_normal_(1, 0.5), lambda x: standard(torch.tensor(2 * np.log(x) - 2)).numpy()
+    )
+    assert_follows(rushlight.empty(COUNT).cauchy_(1, 2), lambda x: np.arctan((x - 1) / 2) / np.pi + 0.5)
+    assert_follows(F.rrelu(-rushlight.ones(COUNT), 0.25, 0.75, training=True), lambda x: 2 * x + 1.5)
+
+
+def test_geometric():
+    trials = to_numpy(rushlight.empty(COUNT, dtype=rushlight.int64).geometric_(0.3))
+    assert_frequencies(np.minimum(trials, 20), [0, *(0.3 * 0.7**k for k in range(19)), 0.7**19])
+    assert rushlight.empty(99, dtype=rushlight.int8).geometric_(1e-9).tolist() == [127] * 99
+
+
+@pytest.mark.parametrize("rate", [0.01, 3.5, 99.0, 101.0, 2e3, 3e5, 1e12])
+def test_poisson(rate):
+    counts = to_numpy(rushlight.poisson(rushlight.full((COUNT,), rate, dtype=rushlight.float64)))
+    limits = np.unique(np.floor(np.maximum(rate + math.sqrt(rate) * np.linspace(-3, 3, 25), 0)))
+    levels = torch.igammac(torch.tensor(limits + 1), torch.tensor(rate, dtype=torch.float64)).numpy()
+    assert (counts == np.floor(counts)).all()
+    assert_frequencies(np.searchsorted(limits, counts), np.diff([0, *levels, 1]))
+
+
+@pytest.mark.parametrize("enabled", [True, False])
+def test_fork_rng_restores_the_state_even_after_an_error(enabled):
+    with pytest.raises(KeyError), rushlight.random.fork_rng(devices=[], enabled=enabled):
+        inside = rushlight.rand(3)
+        raise KeyError
+    assert rushlight.equal(inside, rushlight.rand(3)) == enabled

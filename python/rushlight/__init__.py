@@ -38,6 +38,7 @@ from rushlight import backends as backends
 from rushlight import cuda as cuda
 from rushlight import nn as nn
 from rushlight import optim as optim
+from rushlight import special as special
 from rushlight import utils as utils
 
 

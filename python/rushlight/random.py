@@ -5,6 +5,9 @@ A seed gives the same numbers at any thread count and on any processor, but not 
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterable, Iterator
+
 from rushlight._C import Generator, Tensor, default_generator
 
 __all__ = ["get_rng_state", "initial_seed", "manual_seed", "seed", "set_rng_state"]
@@ -33,3 +36,23 @@ def get_rng_state() -> Tensor:
 def set_rng_state(new_state: Tensor) -> None:
     """Returns to a state that `get_rng_state` gave."""
     default_generator.set_state(new_state)
+
+
+@contextlib.contextmanager
+def fork_rng(
+    devices: Iterable[object] | None = None, enabled: bool = True, *, device_type: str | None = None
+) -> Iterator[None]:
+    """A block after which the default generator is back in the state that it had before.
+
+    `devices` and `device_type` name accelerators whose generators are restored too. There are none.
+    """
+    if not enabled:
+        yield
+        return
+    if accelerators := list(devices or ()):
+        raise RuntimeError(f"fork_rng: only the CPU has a generator, but got the devices {accelerators}")
+    state = get_rng_state()
+    try:
+        yield
+    finally:
+        set_rng_state(state)

@@ -18,6 +18,7 @@ void implement_arithmetic() {
   implement_formula<Sub>(ops::sub);
   implement_formula<Mul>(ops::mul);
   implement_formula<Div, Domain::Floating>(ops::div);
+  implement_formula<Reciprocal, Domain::Floating>(ops::reciprocal);
   implement_formula<TruncDivide>(ops::trunc_divide);
   implement_formula<FloorDivide>(ops::floor_divide, kByLane);
   implement_formula<Fmod>(ops::fmod, kByLane);
@@ -29,6 +30,10 @@ void implement_arithmetic() {
   implement_formula<Minimum>(ops::minimum);
   implement_formula<Maximum>(ops::clamp_min);
   implement_formula<Minimum>(ops::clamp_max);
+  implement_formula<Clamp>(ops::clamp_between);
+  implement_formula<Fmax>(ops::fmax);
+  implement_formula<Fmin>(ops::fmin);
+  implement_formula<Copysign, Domain::Floating>(ops::copysign);
   implement_formula<Addcmul>(ops::addcmul);
   implement_formula<Addcdiv, Domain::Floating>(ops::addcdiv);
   implement_formula<Lerp, Domain::Floating>(ops::lerp);

@@ -13,6 +13,7 @@
 #include "cpu/convert.h"
 #include "cpu/dense.h"
 #include "cpu/philox.h"
+#include "cpu/special/functions.h"
 
 namespace rushlight::cpu {
 namespace {
@@ -85,10 +86,13 @@ T unit_interval(const uint32_t* words) {
   }
 }
 
-/// Positive and finite, with a mean of 1. Takes two words.
-double standard_exponential(const uint32_t* words) {
-  return -std::log((static_cast<double>(join_words(words) >> 12U) + 0.5) * 0x1p-52);
+/// Above 0 and below 1. Takes two words.
+double open_unit_interval(const uint32_t* words) {
+  return (static_cast<double>(join_words(words) >> 12U) + 0.5) * 0x1p-52;
 }
+
+/// Positive and finite, with a mean of 1. Takes two words.
+double standard_exponential(const uint32_t* words) { return -std::log(open_unit_interval(words)); }
 
 /// From 0 to `largest` inclusive. Scaling a fraction of four words needs no rejection, which would tie an element's
 /// words to those before it, and leaves each probability within 2^-128 of the exact one.
@@ -148,6 +152,65 @@ void exponential(const Tensor& out, const Tensor& /*input*/, double rate, Genera
   fill_from_words<double>(out, generator, 2, [&](const uint32_t* words, double* values, int64_t count) {
     for (int64_t i = 0; i < count; ++i) values[i] = std::max(standard_exponential(words + 2 * i) / rate, least);
   });
+}
+
+void cauchy(const Tensor& out, const Tensor& /*input*/, double median, double sigma, Generator* generator) {
+  fill_from_words<double>(out, generator, 2, [&](const uint32_t* words, double* values, int64_t count) {
+    for (int64_t i = 0; i < count; ++i)
+      values[i] = median + sigma * std::tan(std::numbers::pi * (open_unit_interval(words + 2 * i) - 0.5));
+  });
+}
+
+void geometric(const Tensor& out, const Tensor& /*input*/, double p, Generator* generator) {
+  const double rate = -std::log1p(-p);
+  // A count that an integer dtype can't hold stays at its top, and does not wrap around to a small one.
+  const double beyond =
+      is_floating(out.dtype())
+          ? INFINITY
+          : std::ldexp(1, 8 * static_cast<int>(out.itemsize()) - (info(out.dtype()).is_signed ? 1 : 0));
+  const double most = is_floating(out.dtype()) ? beyond : std::floor(std::nextafter(beyond, 0));
+  fill_from_words<double>(out, generator, 2, [&](const uint32_t* words, double* values, int64_t count) {
+    for (int64_t i = 0; i < count; ++i)
+      values[i] = std::min(std::ceil(standard_exponential(words + 2 * i) / rate), most);
+  });
+}
+
+/// The least count at which the Poisson distribution function reaches `level`. Unlike rejection, this takes one draw.
+double poisson_quantile(double rate, double level) {
+  // Up to about this rate, adding the probabilities from 0 is quicker than an incomplete gamma function.
+  constexpr double kSmallRate = 100;
+  // From here on, the first estimate's error is far below the spacing of `level`, and soon a step of 1 is lost.
+  constexpr double kHugeRate = 1e15;
+  double count = 0;
+  if (rate < kSmallRate) {
+    // Rounding can leave the sum short of the highest levels, so the search also ends where the terms vanish.
+    double term = std::exp(-rate);
+    double sum = term;
+    while (sum < level && (count < rate || term > 0x1p-60)) {
+      term *= rate / ++count;
+      sum += term;
+    }
+    return count;
+  }
+  const double z = special::ndtri(level);
+  count = std::floor(rate + std::sqrt(rate) * z + (z * z + 2) / 6);
+  if (rate > kHugeRate) return count;
+  while (special::upper_gamma(count + 1, rate) < level) ++count;
+  while (count > 0 && special::upper_gamma(count, rate) >= level) --count;
+  return count;
+}
+
+void poisson(const Tensor& out, const Tensor& input, Generator* generator) {
+  const DenseInput rates(input, DType::Float64);
+  const DenseOutput counts(out, DType::Float64);
+  Draws(generator, out.numel(), 2).for_each_block([&](const uint32_t* words, int64_t first, int64_t count) {
+    for (int64_t i = first; i < first + count; ++i, words += 2) {
+      const double rate = rates.data<double>()[i];
+      check(rate >= 0 && std::isfinite(rate), "the rates must be finite and not negative, but one is ", rate);
+      counts.data<double>()[i] = poisson_quantile(rate, open_unit_interval(words));
+    }
+  });
+  counts.finish();
 }
 
 void integers(const Tensor& out, const Tensor& /*input*/, int64_t lowest, int64_t highest, Generator* generator) {
@@ -273,6 +336,9 @@ const KernelFamily family([] {
   implement(ops::fill_uniform, uniform);
   implement(ops::fill_normal, normal);
   implement(ops::fill_exponential, exponential);
+  implement(ops::fill_cauchy, cauchy);
+  implement(ops::fill_geometric, geometric);
+  implement(ops::poisson, poisson);
   implement(ops::fill_integers, integers);
   implement(ops::fill_bernoulli, bernoulli);
   implement(ops::randperm, randperm);

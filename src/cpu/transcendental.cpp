@@ -29,6 +29,7 @@ void implement_transcendental() {
   implement_formula<Erfc, Domain::Floating>(ops::erfc, kVectorFunctionCost);
   implement_formula<Erfinv, Domain::Floating>(ops::erfinv, kLibraryFunctionCost);
   implement_formula<Atan2, Domain::Floating>(ops::atan2, kLibraryFunctionCost);
+  implement_formula<Hypot, Domain::Floating>(ops::hypot, kVectorFunctionCost);
 }
 
 }  // namespace rushlight::cpu::HWY_NAMESPACE

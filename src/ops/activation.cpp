@@ -4,14 +4,17 @@
 // So `leaky_relu` and `elu` save their input, and have second records for the in-place forms, which save the result.
 #include "ops/activation.h"
 
+#include <cmath>
 #include <limits>
 
 #include "ops/arithmetic.h"
-#include "ops/creation.h"
+#include "ops/copy.h"
+#include "ops/elementwise.h"
 #include "ops/exponential.h"
 #include "ops/logic.h"
 #include "ops/random.h"
 #include "ops/reshape.h"
+#include "ops/rounding.h"
 #include "ops/transcendental.h"
 #include "ops/views.h"
 
@@ -25,17 +28,6 @@ constexpr double kNoThreshold = std::numeric_limits<double>::infinity();
 constexpr double kSeluAlpha = 1.6732632423543772;
 constexpr double kSeluScale = 1.0507009873554805;
 
-/// Runs `op` on `input`, in place or not, so that one composite serves both forms.
-template <bool IsInPlace, class... Arguments>
-Tensor apply(const Op& op, const Tensor& input, const Arguments&... arguments) {
-  if constexpr (IsInPlace) {
-    op.in_place(input, arguments...);
-    return input;
-  } else {
-    return op(input, arguments...);
-  }
-}
-
 template <bool IsInPlace>
 Tensor apply_selu(const Tensor& input) {
   return apply<IsInPlace>(IsInPlace ? elu_in_place : elu, input, kSeluAlpha, kSeluScale);
@@ -45,6 +37,19 @@ template <bool IsInPlace>
 Tensor apply_celu(const Tensor& input, double alpha) {
   check(alpha != 0, "alpha must not be 0");
   return apply<IsInPlace>(IsInPlace ? elu_in_place : elu, input, alpha, 1, 1 / alpha);
+}
+
+template <bool IsInPlace>
+Tensor apply_rrelu(const Tensor& input, double lower, double upper, bool training, Generator* generator) {
+  check(lower <= upper && std::isfinite(upper - lower), "expected finite slopes with lower <= upper, but got ", lower,
+        " and ", upper);
+  if (!training) return apply<IsInPlace>(leaky_relu, input, (lower + upper) / 2);
+  const Tensor source = IsInPlace ? input : contiguous(input);
+  return apply<IsInPlace>(leaky_relu, source, fill_uniform(source.alias(), lower, upper, generator));
+}
+
+Tensor shrink_gradient(const Tensor& grad, const Tensor& input, double limit) {
+  return where(abs(input) <= limit, 0, grad);
 }
 
 void check_sign_survives(double slope) {
@@ -75,6 +80,20 @@ Tensor drop(const Tensor& input, double p, bool train) {
   const Tensor kept = AllocateMask(input);
   fill_bernoulli.in_place(kept, 1 - p);
   return apply<IsInPlace>(scale_kept, input, kept, p == 1 ? 0 : 1 / (1 - p));
+}
+
+/// Dropped elements take SELU's lowest value. A scale and a shift then restore a mean of 0 and a variance of 1.
+template <bool IsInPlace, auto AllocateMask>
+Tensor drop_to_saturation(const Tensor& input, double p, bool train) {
+  check_probability(p);
+  if (!train || p == 0 || p == 1 || input.numel() == 0) return drop<IsInPlace, AllocateMask>(input, p, train);
+  constexpr double kLowest = -kSeluAlpha * kSeluScale;
+  const double scale = 1 / std::sqrt((1 - p) * (1 + p * kLowest * kLowest));
+  const Tensor kept = AllocateMask(input);
+  fill_bernoulli.in_place(kept, 1 - p);
+  Tensor result = apply<IsInPlace>(scale_kept, input, kept, scale);
+  add.in_place(result, to_dtype(logical_not(kept), input.dtype()) - p, scale * kLowest);
+  return result;
 }
 
 }  // namespace
@@ -191,6 +210,22 @@ const Op prelu{{
         },
 }};
 
+const Op rrelu{{
+    .signature = "rrelu(Tensor input, float lower=0.125, float upper=0.3333333333333333, bool training=False, "
+                 "Generator? generator=None)",
+    .doc = "A leaky ReLU whose slopes are drawn from lower to upper in training, and are otherwise their mean.",
+    .traits = FunctionOnly,
+    .composite = apply_rrelu<false>,
+}};
+
+const Op rrelu_in_place{{
+    .signature = "rrelu_(Tensor input, float lower=0.125, float upper=0.3333333333333333, bool training=False, "
+                 "Generator? generator=None)",
+    .doc = "rrelu, in place.",
+    .traits = FunctionOnly,
+    .composite = apply_rrelu<true>,
+}};
+
 const Op elu{{
     .signature = "elu(Tensor input, float alpha=1, float scale=1, float input_scale=1)",
     .traits = kFunctional,
@@ -216,7 +251,7 @@ const Op elu_backward{{
     .composite =
         [](const Tensor& grad, const Tensor& input, double alpha, double scale, double input_scale) {
           // Clamped, because an overflow in the branch that is not taken would make the next gradient NaN.
-          const Tensor slope = alpha * scale * input_scale * exp(clamp_max(input, 0) * input_scale);
+          const Tensor slope = alpha * scale * input_scale * exp(where(input > 0, 0, input) * input_scale);
           return grad * where(input <= 0, slope, scale);
         },
 }};
@@ -338,6 +373,32 @@ const Op softsign{{
     .composite = [](const Tensor& input) { return input / (abs(input) + 1); },
 }};
 
+const Op hardshrink{{
+    .signature = "hardshrink(Tensor input, float lambd=0.5)",
+    .doc = "Zeroes the elements that are within lambd of 0.",
+    .traits = Pointwise | FloatOnly,
+    .saves = "input",
+    .gradient = shrink_gradient,
+}};
+
+const Op softshrink{{
+    .signature = "softshrink(Tensor input, float lambd=0.5)",
+    .traits = kFunctional,
+    .check =
+        [](const Tensor& input, double limit) {
+          check(limit >= 0 && limit <= largest_finite(input.dtype()), "lambd must be from 0 to the largest ",
+                input.dtype(), ", but got ", limit);
+        },
+    .saves = "input",
+    .gradient = shrink_gradient,
+}};
+
+const Op tanhshrink{{
+    .signature = "tanhshrink(Tensor input)",
+    .traits = Internal,
+    .composite = [](const Tensor& input) { return input - tanh(input); },
+}};
+
 const Op glu{{
     .signature = "glu(Tensor input, int dim=-1)",
     .traits = Internal,
@@ -387,6 +448,34 @@ const Op feature_dropout_in_place{{
     .doc = "feature_dropout, in place.",
     .traits = FunctionOnly,
     .composite = drop<true, mask_of_channels>,
+}};
+
+const Op alpha_dropout{{
+    .signature = "alpha_dropout(Tensor input, float p, bool train)",
+    .doc = "dropout that keeps the mean at 0 and the variance at 1, for networks that use selu.",
+    .traits = FunctionOnly,
+    .composite = drop_to_saturation<false, mask_of_elements>,
+}};
+
+const Op alpha_dropout_in_place{{
+    .signature = "alpha_dropout_(Tensor input, float p, bool train)",
+    .doc = "alpha_dropout, in place.",
+    .traits = FunctionOnly,
+    .composite = drop_to_saturation<true, mask_of_elements>,
+}};
+
+const Op feature_alpha_dropout{{
+    .signature = "feature_alpha_dropout(Tensor input, float p, bool train)",
+    .doc = "alpha_dropout of whole channels.",
+    .traits = FunctionOnly,
+    .composite = drop_to_saturation<false, mask_of_channels>,
+}};
+
+const Op feature_alpha_dropout_in_place{{
+    .signature = "feature_alpha_dropout_(Tensor input, float p, bool train)",
+    .doc = "feature_alpha_dropout, in place.",
+    .traits = FunctionOnly,
+    .composite = drop_to_saturation<true, mask_of_channels>,
 }};
 
 }  // namespace rushlight::ops

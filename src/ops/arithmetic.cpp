@@ -1,7 +1,8 @@
 #include "ops/arithmetic.h"
 
 #include "dispatch/pointwise.h"
-#include "ops/creation.h"
+#include "ops/copy.h"
+#include "ops/elementwise.h"
 #include "ops/logic.h"
 
 namespace rushlight::ops {
@@ -10,21 +11,45 @@ namespace {
 Tensor scaled(const Tensor& grad, Scalar factor) { return factor.to<double>() == 1 ? grad : grad * factor; }
 
 void check_alpha(const Value& input, const Value& other, Scalar alpha) {
-  check(!alpha.is_floating() || is_floating(result_type({input, other})),
-        "alpha must not be a floating point number when the operands are integers, but got ", alpha);
+  if (!alpha.is_floating() && alpha.to<int64_t>() == 1) return;
+  const DType dtype = result_type({input, other});
+  if (is_floating(dtype)) return;
+  check(!alpha.is_floating(), "alpha must not be a floating point number when the operands are integers, but got ",
+        alpha);
+  alpha.check_fits(dtype);
 }
 
 bool is_bool(const Value& operand) {
   return operand.is_tensor() ? operand.tensor().dtype() == DType::Bool : operand.kind() == Value::Kind::Bool;
 }
 
-Tensors no_slope(const Backward& b) { return {zeros_like(b.grad()), zeros_like(b.grad())}; }
-
 /// The gradient goes to the operand that `loses` does not hold for, and is shared where they tie.
 Tensors share_between(const Backward& b, const Value& input, const Value& other, const Op& loses) {
   const Tensor shared = where(eq(input, other), b.grad() / 2, b.grad());
   return {b.needs(0) ? masked_fill(shared, loses(input, other), 0) : Tensor(),
           b.needs(1) ? masked_fill(shared, loses(other, input), 0) : Tensor()};
+}
+
+// As in PyTorch, an element that equals its bound shares the gradient with a tensor, and loses it to a number.
+Tensors clamp_gradient(const Backward& b, const Tensor& input, const Value& min, const Value& max) {
+  if (min.is_number() && max.is_number()) return {where(logical_and(input > min, input < max), b.grad(), 0)};
+  const Tensor width = max - min;
+  const Tensor at_min = logical_and(eq(input, min), width > 0);
+  const Tensor at_max = logical_and(eq(input, max), width > 0);
+  const Tensor shared = where(logical_or(at_min, at_max), b.grad() / 2, b.grad());
+  const Tensor is_raised = logical_and(input < min, logical_not(width < 0));
+  const Tensor is_lowered = logical_or(input > max, width < 0);
+  return {b.needs(0) ? where(logical_or(input<min, input> max), 0, shared) : Tensor(),
+          b.needs(1) ? where(logical_or(is_raised, at_min), shared, 0) : Tensor(),
+          b.needs(2) ? where(logical_or(is_lowered, at_max), shared, 0) : Tensor()};
+}
+
+template <bool IsInPlace>
+Tensor apply_bounds(const Tensor& input, const Value& min, const Value& max) {
+  check(!min.is_none() || !max.is_none(), "at least one of min and max must be given");
+  if (max.is_none()) return apply<IsInPlace>(clamp_min, input, min);
+  if (min.is_none()) return apply<IsInPlace>(clamp_max, input, max);
+  return apply<IsInPlace>(clamp_between, input, min, max);
 }
 
 }  // namespace
@@ -102,18 +127,18 @@ const Op rounded_div{{
 const Op trunc_divide{{
     .signature = "_trunc_divide(Operand input, Operand other)",
     .traits = Pointwise | NoBool | Internal,
-    .gradient = no_slope,
+    .gradient = flat_gradient,
 }};
 
 const Op floor_divide{{
     .signature = "floor_divide(Operand input, Operand other)",
     .doc = "input // other: the quotient rounded down.",
     .traits = Pointwise | NoBool | InPlace,
-    .gradient = no_slope,
+    .gradient = flat_gradient,
 }};
 
 const Op fmod{{
-    .signature = "fmod(Operand input, Operand other)",
+    .signature = "fmod(Tensor input, Operand other)",
     .doc = "The remainder that has the sign of input.",
     .traits = Pointwise | NoBool | InPlace,
     .saves = "input for other, other for other",
@@ -126,6 +151,7 @@ const Op remainder{{
     .signature = "remainder(Operand input, Operand other)",
     .doc = "input % other: the remainder that has the sign of other.",
     .traits = Pointwise | NoBool | InPlace,
+    .check = check_not_both_numbers,
     .saves = "input for other, other for other",
     .gradient = [](const Backward& b, const Value& input, const Value& other) -> Tensors {
       return {b.grad(), b.needs(1) ? -b.grad() * floor_divide(input, other) : Tensor()};
@@ -138,6 +164,16 @@ const Op neg{{
     .aliases = "negative",
     .traits = Pointwise | NoBool | InPlace,
     .gradient = [](const Tensor& grad) { return -grad; },
+}};
+
+const Op positive{{
+    .signature = "positive(Tensor input)",
+    .doc = "+input, which is the tensor itself.",
+    .composite =
+        [](const Tensor& input) {
+          check<ErrorKind::NotImplemented>(input.dtype() != DType::Bool, "not implemented for ", input.dtype());
+          return input;
+        },
 }};
 
 const Op abs{{
@@ -154,14 +190,49 @@ const Op sign{{
     .doc = "1 where input is positive, -1 where it is negative, and 0 elsewhere.",
     .aliases = "sgn",
     .traits = Pointwise | InPlace,
-    .gradient = [](const Tensor& grad) { return zeros_like(grad); },
+    .gradient = flat_gradient,
+}};
+
+const Op copysign{{
+    .signature = "copysign(Tensor input, Operand other)",
+    .doc = "The size of input with the sign of other.",
+    .traits = kElementary,
+    .saves = "input, result",
+    .gradient = [](const Backward& b, const Tensor& input) -> Tensors {
+      return {b.grad() * sign(input) * sign(b.result()), b.needs(1) ? zeros_like(b.grad()) : Tensor()};
+    },
+}};
+
+const Op heaviside{{
+    .signature = "heaviside(Tensor input, Tensor values)",
+    .doc = "1 where input is positive, values where it is 0, and 0 elsewhere.",
+    .traits = InPlace,
+    .composite =
+        [](const Tensor& input, const Tensor& values) {
+          check(input.dtype() == values.dtype(), "the input is ", input.dtype(), ", but the values are ",
+                values.dtype());
+          return where(eq(input, 0), values, to_dtype(input > 0, input.dtype()));
+        },
+}};
+
+const Op gcd{{
+    .signature = "gcd(Tensor input, Tensor other)",
+    .doc = "The greatest common divisor.",
+    .traits = Pointwise | IntegerOnly | NoBool | InPlace,
+}};
+
+const Op lcm{{
+    .signature = "lcm(Tensor input, Tensor other)",
+    .doc = "The least common multiple.",
+    .traits = Pointwise | IntegerOnly | NoBool | InPlace,
 }};
 
 const Op reciprocal{{
     .signature = "reciprocal(Tensor input)",
     .doc = "1 / input.",
-    .traits = InPlace,
-    .composite = [](const Tensor& input) { return 1 / input; },
+    .traits = kElementary,
+    .saves = "result",
+    .gradient = [](const Backward& b) { return -b.grad() * square(b.result()); },
 }};
 
 const Op square{{
@@ -189,45 +260,78 @@ const Op minimum{{
                    const Value& other) { return share_between(b, input, other, gt); },
 }};
 
+const Op fmax{{
+    .signature = "fmax(Tensor input, Tensor other)",
+    .doc = "The larger of each pair, or NaN only if both are.",
+    .traits = Pointwise,
+    .saves = "input, other",
+    .gradient = [](const Backward& b, const Value& input,
+                   const Value& other) { return share_between(b, input, other, lt); },
+}};
+
+const Op fmin{{
+    .signature = "fmin(Tensor input, Tensor other)",
+    .doc = "The smaller of each pair, or NaN only if both are.",
+    .traits = Pointwise,
+    .saves = "input, other",
+    .gradient = [](const Backward& b, const Value& input,
+                   const Value& other) { return share_between(b, input, other, gt); },
+}};
+
 const Op clamp_min{{
     .signature = "clamp_min(Tensor input, Operand min)",
     .doc = "Raises the elements that are below min to it.",
     .traits = Pointwise | InPlace,
+    .check = check_numbers_fit,
     .saves = "input, min",
-    .gradient = [](const Backward& b, const Tensor& input, const Value& min) -> Tensors {
-      return {b.needs(0) ? where(input >= min, b.grad(), 0) : Tensor(),
-              b.needs(1) ? where(input < min, b.grad(), 0) : Tensor()};
-    },
+    .gradient =
+        [](const Backward& b, const Tensor& input, const Value& min) {
+          return min.is_tensor() ? share_between(b, input, min, lt) : Tensors{where(input > min, b.grad(), 0)};
+        },
 }};
 
 const Op clamp_max{{
     .signature = "clamp_max(Tensor input, Operand max)",
     .doc = "Lowers the elements that are above max to it.",
     .traits = Pointwise | InPlace,
+    .check = check_numbers_fit,
     .saves = "input, max",
-    .gradient = [](const Backward& b, const Tensor& input, const Value& max) -> Tensors {
-      return {b.needs(0) ? where(input <= max, b.grad(), 0) : Tensor(),
-              b.needs(1) ? where(input > max, b.grad(), 0) : Tensor()};
-    },
+    .gradient =
+        [](const Backward& b, const Tensor& input, const Value& max) {
+          return max.is_tensor() ? share_between(b, input, max, gt) : Tensors{where(input < max, b.grad(), 0)};
+        },
+}};
+
+const Op clamp_between{{
+    .signature = "_clamp(Tensor input, Operand min, Operand max)",
+    .traits = Pointwise | InPlace | Internal,
+    .check = check_numbers_fit,
+    .saves = "input, min, max",
+    .gradient = clamp_gradient,
 }};
 
 const Op clamp{{
     .signature = "clamp(Tensor input, Operand? min=None, Operand? max=None)",
     .doc = "Limits the elements to the range from min to max.",
     .aliases = "clip",
-    .traits = InPlace,
-    .composite =
-        [](const Tensor& input, const Value& min, const Value& max) {
-          check(!min.is_none() || !max.is_none(), "at least one of min and max must be given");
-          const Tensor raised = min.is_none() ? input : clamp_min(input, min);
-          return max.is_none() ? raised : clamp_max(raised, max);
-        },
+    .composite = apply_bounds<false>,
+}};
+
+const Op clamp_in_place{{
+    .signature = "clamp_(Tensor input, Operand? min=None, Operand? max=None)",
+    .doc = "clamp, in place.",
+    .aliases = "clip_",
+    .composite = apply_bounds<true>,
 }};
 
 const Op addcmul{{
     .signature = "addcmul(Tensor input, Tensor tensor1, Tensor tensor2, *, Scalar value=1)",
     .doc = "input + value * tensor1 * tensor2.",
     .traits = Pointwise | NoBool | InPlace,
+    .check =
+        [](const Value& input, const Value& x, const Value& y, Scalar value) {
+          if (const DType dtype = result_type({input, x, y}); is_integer(dtype)) value.check_fits(dtype);
+        },
     .saves = "tensor2 for tensor1, tensor1 for tensor2",
     .gradient = [](const Backward& b, const Tensor& /*input*/, const Tensor& x, const Tensor& y,
                    Scalar value) -> Tensors {

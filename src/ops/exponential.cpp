@@ -2,13 +2,16 @@
 #include "ops/exponential.h"
 
 #include <cmath>
+#include <limits>
 #include <numbers>
 
 #include "dispatch/pointwise.h"
 #include "ops/arithmetic.h"
 #include "ops/copy.h"
 #include "ops/creation.h"
+#include "ops/elementwise.h"
 #include "ops/logic.h"
+#include "ops/precision.h"
 
 namespace rushlight::ops {
 namespace {
@@ -33,12 +36,20 @@ Tensor exponent_gradient(const Tensor& grad, const Value& base, const Tensor& ex
   return grad * (base.as<double>() == 0 ? where(exponent >= 0, 0, slope) : slope);
 }
 
-}  // namespace
-
-void check_floating_input(const Tensor& input) {
-  check<ErrorKind::NotImplemented>(is_floating(input.dtype()), "not implemented for ", input.dtype(),
-                                   ": expected a floating-point dtype");
+Value in_float64(const Value& operand, Tensor& holder) {
+  if (!operand.is_tensor()) return operand;
+  holder = in_dtype(operand.tensor(), DType::Float64);
+  return holder;
 }
+
+/// For `product`, which is x * log(y + shift). Where x is 0 it is constant, whatever the logarithm.
+Tensors log_product_gradient(const Op& product, double shift, const Backward& b, const Value& x, const Value& y) {
+  const Tensor argument = y.is_tensor() ? y.tensor() + shift : full_like(b.grad(), y.as<double>() + shift);
+  return {b.needs(0) ? masked_fill(product(b.grad(), y), logical_and(eq(x, 0), argument <= 0), 0) : Tensor(),
+          b.needs(1) ? b.grad() * x / argument : Tensor()};
+}
+
+}  // namespace
 
 const Op exp{{
     .signature = "exp(Tensor input)",
@@ -118,6 +129,7 @@ const Op pow{{
     .traits = Pointwise | NoBool | InPlace,
     .check =
         [](const Value& input, const Value& exponent) {
+          check_not_both_numbers(input, exponent);
           if (exponent.kind() != Value::Kind::Int || is_floating(result_type({input, exponent}))) return;
           check(exponent.as<int64_t>() >= 0,
                 "integers to negative integer powers are not allowed, but the exponent is ", exponent.scalar());
@@ -128,6 +140,92 @@ const Op pow{{
       return {b.needs(0) ? base_gradient(b.grad(), base.tensor(), exponent) : Tensor(),
               b.needs(1) ? exponent_gradient(b.grad(), base, exponent.tensor(), b.result()) : Tensor()};
     },
+}};
+
+const Op float_power{{
+    .signature = "float_power(Operand input, Operand exponent)",
+    .doc = "pow in float64.",
+    .check = check_not_both_numbers,
+    .composite =
+        [](const Value& input, const Value& exponent) {
+          Tensor base;
+          Tensor power;
+          return pow(in_float64(input, base), in_float64(exponent, power));
+        },
+}};
+
+const Op float_power_in_place{{
+    .signature = "float_power(Tensor input, Operand exponent)",
+    .doc = "pow, for a float64 tensor.",
+    .traits = InPlaceOnly,
+    .composite =
+        [](const Tensor& input, const Value& exponent) {
+          check(input.dtype() == DType::Float64, "the result is float64, but the tensor is ", input.dtype());
+          return pow(input, exponent);
+        },
+}};
+
+const Op logaddexp{{
+    .signature = "logaddexp(Tensor input, Tensor other)",
+    .doc = "log(exp(input) + exp(other)), without overflow.",
+    .traits = Pointwise | FloatOnly,
+    .saves = "input, other",
+    .gradient = [](const Backward& b, const Tensor& x, const Tensor& y) -> Tensors {
+      return {b.needs(0) ? b.grad() * sigmoid(x - y) : Tensor(), b.needs(1) ? b.grad() * sigmoid(y - x) : Tensor()};
+    },
+}};
+
+const Op logaddexp2{{
+    .signature = "logaddexp2(Tensor input, Tensor other)",
+    .doc = "log2(exp2(input) + exp2(other)), without overflow.",
+    .traits = Pointwise | FloatOnly,
+    .saves = "input, other",
+    .gradient = [](const Backward& b, const Tensor& x, const Tensor& y) -> Tensors {
+      const Tensor lead = (x - y) * std::numbers::ln2;
+      return {b.needs(0) ? b.grad() * sigmoid(lead) : Tensor(), b.needs(1) ? b.grad() * sigmoid(-lead) : Tensor()};
+    },
+}};
+
+const Op xlogy{{
+    .signature = "xlogy(Operand input, Operand other)",
+    .doc = "input * log(other), but 0 where input is 0 and other is not NaN.",
+    .traits = kElementary,
+    .check = check_not_both_numbers,
+    .saves = "input, other",
+    .gradient = [](const Backward& b, const Value& x,
+                   const Value& y) { return log_product_gradient(xlogy, 0, b, x, y); },
+}};
+
+const Op xlog1py{{
+    .signature = "xlog1py(Operand input, Operand other)",
+    .doc = "input * log1p(other), but 0 where input is 0 and other is not NaN.",
+    .traits = Pointwise | FloatResult | Internal,
+    .check = check_not_both_numbers,
+    .saves = "input, other",
+    .gradient = [](const Backward& b, const Value& x,
+                   const Value& y) { return log_product_gradient(xlog1py, 1, b, x, y); },
+}};
+
+const Op logit{{
+    .signature = "logit(Tensor input, float? eps=None)",
+    .doc = "The inverse of sigmoid. With eps, input is first limited to the range from eps to 1 - eps.",
+    .traits = InPlace,
+    .composite = [](const Tensor& input, std::optional<double> eps) { return clamped_logit(input, eps.value_or(-1)); },
+}};
+
+const Op clamped_logit{{
+    .signature = "_logit(Tensor input, float eps)",
+    .doc = "A negative eps sets no limits.",
+    .traits = Pointwise | FloatResult | Internal,
+    .saves = "input",
+    .gradient =
+        [](const Tensor& grad, const Tensor& x, double eps) {
+          const double margin = std::max(eps, 0.0);
+          const Tensor is_outside = logical_or(x < margin, x > 1 - margin);
+          const Tensor inside = where(is_outside, 0.5, x);
+          return where(is_outside, eps < 0 ? std::numeric_limits<double>::quiet_NaN() : 0,
+                       grad / (inside * (1 - inside)));
+        },
 }};
 
 const Op tanh{{

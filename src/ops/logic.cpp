@@ -4,7 +4,7 @@
 #include <limits>
 
 #include "ops/arithmetic.h"
-#include "ops/creation.h"
+#include "ops/elementwise.h"
 
 namespace rushlight::ops {
 namespace {
@@ -18,6 +18,10 @@ void check_is_mask(const char* name, const Tensor& mask) {
 }
 
 Tensor truth(const Tensor& input) { return input.dtype() == DType::Bool ? input : ne(input, 0); }
+
+Tensor equals_infinity(const Tensor& input, double infinity) {
+  return is_floating(input.dtype()) ? eq(input, infinity) : zeros_like(input, DType::Bool);
+}
 
 }  // namespace
 
@@ -48,7 +52,11 @@ const Op where{{
     .signature = "where(Tensor condition, Operand input, Operand other)",
     .doc = "input where condition holds, and other elsewhere.",
     .traits = Pointwise | IgnoresSign | FunctionOnly,
-    .check = [](const Tensor& condition) { check_is_mask("the condition", condition); },
+    .check =
+        [](const Tensor& condition, const Value& input, const Value& other) {
+          check_is_mask("the condition", condition);
+          if (input.is_number() || other.is_number()) check_numbers_fit({input, other});
+        },
     .saves = "condition",
     .gradient = [](const Backward& b, const Tensor& condition) -> Tensors {
       return {{},
@@ -92,8 +100,20 @@ const Op isinf{{
     .doc = "Which elements are infinite, of either sign.",
     .composite =
         [](const Tensor& input) {
-          return is_floating(input.dtype()) ? eq(abs(input.alias()), kInfinity) : zeros_like(input, DType::Bool);
+          return equals_infinity(is_floating(input.dtype()) ? abs(input.alias()) : input, kInfinity);
         },
+}};
+
+const Op isposinf{{
+    .signature = "isposinf(Tensor input)",
+    .doc = "Which elements are +inf.",
+    .composite = [](const Tensor& input) { return equals_infinity(input, kInfinity); },
+}};
+
+const Op isneginf{{
+    .signature = "isneginf(Tensor input)",
+    .doc = "Which elements are -inf.",
+    .composite = [](const Tensor& input) { return equals_infinity(input, -kInfinity); },
 }};
 
 const Op isfinite{{

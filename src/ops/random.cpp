@@ -6,9 +6,10 @@
 #include <limits>
 
 #include "ops/arithmetic.h"
-#include "ops/creation.h"
+#include "ops/elementwise.h"
 #include "ops/exponential.h"
 #include "ops/logic.h"
+#include "ops/precision.h"
 #include "ops/rounding.h"
 #include "ops/sum.h"
 #include "ops/views.h"
@@ -150,6 +151,41 @@ const Op fill_exponential{{
     .gradient = flat_gradient,
 }};
 
+const Op fill_log_normal{{
+    .signature = "log_normal(Tensor input, float mean=1, float std=2, *, Generator? generator=None)",
+    .doc = "Random numbers whose logarithms are normal, with this mean and std.",
+    .traits = InPlaceOnly,
+    .composite =
+        [](const Tensor& input, double mean, double deviation, Generator* generator) {
+          check(deviation > 0, "std must be positive, but got ", deviation);
+          return exp(fill_normal(widened(input.alias()), mean, deviation, generator));
+        },
+}};
+
+const Op fill_cauchy{{
+    .signature = "cauchy(Tensor input, float median=0, float sigma=1, *, Generator? generator=None)",
+    .doc = "Cauchy random numbers, half of which are within sigma of the median.",
+    .traits = kFill,
+    .check =
+        [](const Tensor& input, double /*median*/, double sigma) {
+          check_floating_input(input);
+          check(sigma > 0, "sigma must be positive, but got ", sigma);
+        },
+    .gradient = flat_gradient,
+}};
+
+const Op fill_geometric{{
+    .signature = "geometric(Tensor input, float p, *, Generator? generator=None)",
+    .doc = "The number of trials up to and including the first success, where each succeeds with the probability p.",
+    .traits = kFill,
+    .check =
+        [](const Tensor& input, double p) {
+          check<ErrorKind::NotImplemented>(input.dtype() != DType::Bool, "not implemented for ", input.dtype());
+          check(p > 0 && p < 1, "p must be above 0 and below 1, but got ", p);
+        },
+    .gradient = flat_gradient,
+}};
+
 const Op fill_bernoulli{{
     .signature = "bernoulli(Tensor input, Operand p=0.5, *, Generator? generator=None)",
     .doc = "1 with the probability p, and otherwise 0.",
@@ -161,7 +197,7 @@ const Op fill_bernoulli{{
           check(broadcasts_to(p.tensor().sizes(), input.sizes()), "the probabilities' shape ", p.tensor().sizes(),
                 " does not broadcast to ", input.sizes());
         },
-    .gradient = [](const Tensor& grad) -> Tensors { return {zeros_like(grad), zeros_like(grad)}; },
+    .gradient = flat_gradient,
 }};
 
 const Op fill_integers{{
@@ -265,8 +301,19 @@ const Op randperm{{
 const Op bernoulli{{
     .signature = "bernoulli(Tensor input, float? p=None, *, Generator? generator=None)",
     .doc = "1 with the probability in input, or p if that is given, and otherwise 0.",
-    .composite = [](const Tensor& input, const Value& p,
-                    Generator* generator) { return fill_bernoulli(input, p.is_none() ? Value(input) : p, generator); },
+    .composite =
+        [](const Tensor& input, const Value& p, Generator* generator) {
+          return contiguous(fill_bernoulli(input, p.is_none() ? Value(input) : p, generator));
+        },
+}};
+
+const Op poisson{{
+    .signature = "poisson(Tensor input, Generator? generator=None)",
+    .doc = "Poisson random numbers with the rates in input.",
+    .traits = FunctionOnly,
+    .check = check_floating_input,
+    .shape = [](const Tensor& input) { return Tensor::empty(input.sizes(), input.dtype(), input.device()); },
+    .gradient = flat_gradient,
 }};
 
 const Op normal_of_size{{
@@ -292,7 +339,7 @@ const Op normal_of_tensors{{
           check_deviation(deviation);
           // The sum has the result's shape and dtype, and links it to both arguments. As in PyTorch, their gradient is
           // 0.
-          Tensor result = mean + deviation;
+          Tensor result = contiguous(mean + deviation);
           fill_normal.in_place(result, 0, 1, generator);
           Tensor holder;
           mul.in_place(result, without_history(deviation, holder));

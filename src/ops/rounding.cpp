@@ -6,8 +6,7 @@
 
 #include "ops/arithmetic.h"
 #include "ops/copy.h"
-#include "ops/creation.h"
-#include "ops/exponential.h"
+#include "ops/elementwise.h"
 #include "ops/logic.h"
 
 namespace rushlight::ops {
@@ -16,8 +15,6 @@ namespace {
 constexpr uint32_t kRounding = Pointwise | NoBool | InPlace;
 
 }  // namespace
-
-Tensor flat_gradient(const Tensor& grad) { return zeros_like(grad); }
 
 double largest_finite(DType dtype) {
   switch (dtype) {

@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include "ops/arithmetic.h"
+#include "ops/elementwise.h"
 #include "ops/exponential.h"
 #include "ops/logic.h"
 
@@ -78,6 +79,30 @@ const Op atan2{{
     },
 }};
 
+const Op hypot{{
+    .signature = "hypot(Tensor input, Tensor other)",
+    .doc = "sqrt(input * input + other * other), without overflow.",
+    .traits = Pointwise | FloatOnly | InPlace,
+    .saves = "input for input, other for other, result",
+    .gradient = [](const Backward& b, const Tensor& x, const Tensor& y) -> Tensors {
+      return {b.needs(0) ? b.grad() * (x / b.result()) : Tensor(), b.needs(1) ? b.grad() * (y / b.result()) : Tensor()};
+    },
+}};
+
+const Op deg2rad{{
+    .signature = "deg2rad(Tensor input)",
+    .doc = "Converts angles from degrees to radians.",
+    .traits = InPlace,
+    .composite = [](const Tensor& input) { return input * (std::numbers::pi / 180); },
+}};
+
+const Op rad2deg{{
+    .signature = "rad2deg(Tensor input)",
+    .doc = "Converts angles from radians to degrees.",
+    .traits = InPlace,
+    .composite = [](const Tensor& input) { return input * (180 / std::numbers::pi); },
+}};
+
 const Op sinh{{
     .signature = "sinh(Tensor input)",
     .doc = "The hyperbolic sine.",
@@ -141,8 +166,8 @@ const Op erfinv{{
     .signature = "erfinv(Tensor input)",
     .doc = "The inverse of erf.",
     .traits = kElementary,
-    .saves = "result",
-    .gradient = [](const Backward& b) { return b.grad() * (exp(square(b.result())) / kErfSlope); },
+    .saves = "input",
+    .gradient = [](const Tensor& grad, const Tensor& input) { return grad * (exp(square(erfinv(input))) / kErfSlope); },
 }};
 
 }  // namespace rushlight::ops

@@ -4,6 +4,6 @@
 
 namespace rushlight::ops {
 
-extern const Op sin, cos, tan, asin, acos, atan, atan2, sinh, cosh, asinh, acosh, atanh, erf, erfc, erfinv;
+extern const Op sin, cos, tan, asin, acos, atan, atan2, hypot, sinh, cosh, asinh, acosh, atanh, erf, erfc, erfinv;
 
 }  // namespace rushlight::ops

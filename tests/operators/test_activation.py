@@ -8,6 +8,9 @@ SPECIAL = Data(values=[-0.0, -1e4, 1e4, -INF, NAN])
 FORMS = [
     *((name, {}, True) for name in ("relu", "relu6", "hardtanh", "leaky_relu", "elu", "selu", "celu", "silu", "mish")),
     *((name, {}, False) for name in ("gelu", "softplus", "logsigmoid", "softsign", "sigmoid", "tanh")),
+    *((name, {}, False) for name in ("hardshrink", "softshrink", "tanhshrink")),
+    *((name, {"lambd": 3}, False) for name in ("hardshrink", "softshrink")),
+    ("rrelu", {}, True),
     ("hardswish", {}, True),
     ("hardsigmoid", {}, True),
     ("hardtanh", {"min_val": -0.5, "max_val": 4}, True),
@@ -48,18 +51,31 @@ test_functions = check_cases(
     *(functional(name, SPECIAL, orders=0, dtypes=WIDE_FLOATS, **options) for name, options, _ in FORMS),
     *(functional(name, WIDE, dtypes=NUMBERS, orders=0) for name in ("relu6", "softsign")),
     *(case("relu", Data(*shape), dtypes=NUMBERS) for shape in ((), (0, 3), (2, 3, 4, 5))),
+    functional("rrelu", WIDE, lower=0.3, upper=0.3, training=True, dtypes=WIDE_FLOATS),
     functional("elu", Data(values=[-1e3, 1e3])),
     case("threshold", WIDE, 1, 7, dtypes=NUMBERS),
     refusal("relu", Data(3), dtypes=("bool",)),
     *(refusal(f"nn.functional.{name}", Data(3), dtypes=("int64",)) for name in ("leaky_relu", "gelu", "silu", "mish")),
     refusal("nn.functional.hardtanh", Data(3), 2, 1),
     refusal("nn.functional.hardtanh", Data(3), dtypes=("uint8",)),
+    refusal("nn.functional.softshrink", Data(3), -1),
+    refusal("nn.functional.rrelu", Data(3), 0.5, 0.1),
     refusal("nn.functional.celu", Data(3), 0),
     refusal("nn.functional.gelu", Data(3), approximate="sigmoid"),
 )
 
+
+def into(m, name, x):
+    out = m.empty_like(x)
+    getattr(m.nn.functional, name)(x, out=out)
+    return out
+
+
+test_out = check_cases(*(case(into, name, WIDE, orders=0) for name in ("gelu", "softplus", "logsigmoid", "softshrink")))
+
 test_in_place = check_cases(
     *(case(in_place, name, WIDE, **LIMITS.get(name, {}), **options) for name, options, allowed in FORMS if allowed),
+    case(in_place, "rrelu", WIDE, lower=0.3, upper=0.3, training=True, dtypes=WIDE_FLOATS),
     *(case(then_doubled, name, WIDE, False, orders=1) for name in ("leaky_relu", "elu", "selu", "relu6")),
     *(case(then_doubled, name, WIDE, True, orders=1) for name in ("relu6", "silu", "hardswish")),
     refusal(backward_in_place, "leaky_relu", Data(3), {"negative_slope": -1}),
@@ -114,4 +130,24 @@ test_dropout = check_cases(
     refusal("nn.functional.dropout", Data(3), dtypes=("int64",)),
     refusal("nn.functional.dropout1d", Data(3)),
     refusal("feature_dropout", Data(3), 0.5, True),
+)
+
+
+def alpha_dropped(m, name, x, inplace):
+    """The two values that equal inputs can take, and so the gradients of a dropped and of a kept element."""
+    result = getattr(m.nn.functional, name)(x.expand(20, 20, 2) * 1, 0.4, training=True, inplace=inplace)
+    return result.min(), result.max()
+
+
+test_alpha_dropout = check_cases(
+    *(
+        row
+        for name in ("alpha_dropout", "feature_alpha_dropout")
+        for row in (
+            *(case(alpha_dropped, name, Data(low=0), inplace, dtypes=WIDE_FLOATS) for inplace in (False, True)),
+            *(functional(name, Data(2, 3, 4), p=p, training=True) for p in (0, 1)),
+            functional(name, Data(2, 3, 4)),
+            refusal(f"nn.functional.{name}", Data(2, 3), 1.5),
+        )
+    )
 )

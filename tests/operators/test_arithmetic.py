@@ -66,6 +66,7 @@ test_special_values = check_cases(
 
 test_others = check_cases(
     *(case(name, Data(2, 3, 7), dtypes=NUMBERS) for name in ("neg", "abs", "sign", "square")),
+    case(lambda m, x: (lambda y: (y.reciprocal(), y.mul_(2)))(x * 1), Data(9, low=1)),
     case("reciprocal", Data(9, low=1), dtypes=NUMBERS),
     case("maximum", Data(values=[1.0, 2.0, 3.0]), Data(values=[1.0, 3.0, 2.0])),
     case("clamp", Data(3, 9), 0, 2, dtypes=NUMBERS),
@@ -78,4 +79,39 @@ test_others = check_cases(
     case("lerp", Data(3, 4), Data(4), 0.25, dtypes=FLOATS),
     case("lerp", Data(3, 4), Data(4), Data(3, 1, low=0, high=1), dtypes=WIDE_FLOATS),
     refusal("clamp", Data(3)),
+)
+
+TIES = Data(values=[[[-1.0]], [[0.0]], [[1.0]], [[2.0]], [[NAN]]])
+
+test_clamp = check_cases(
+    *(case("clamp", TIES, *bounds) for bounds in ((0, 1), (1, 1), (1, 0), (0,), (None, 1), (NAN, 1))),
+    *(case(name, TIES, bound) for name in ("clamp_min", "clamp_max") for bound in (1, Data(values=[0.0, 1.0]))),
+    case("clamp", TIES, Data(values=[[0.0], [1.0], [2.0]]), Data(values=[0.0, 1.0])),
+    case("clip", Data(2, 3, 7), 0.5, 2, dtypes=NUMBERS),
+    refusal("clamp", Data(3), 0, 300, dtypes=("uint8",)),
+    refusal("clamp_max", Data(3), 300, dtypes=("int8",)),
+    case("Tensor.clamp_", Data(2, 3, 7), 0, 2, dtypes=NUMBERS, orders=0),
+    refusal("Tensor.clamp_", Data(3), 0.5, 2, dtypes=("int64",)),
+)
+
+test_signs_and_divisors = check_cases(
+    *(case(name, Data(2, 3, 7), Data(7), dtypes=ALL) for name in ("fmax", "fmin", "copysign")),
+    *(case(name, SPECIAL, SPECIAL_ROW, orders=0) for name in ("fmax", "fmin", "copysign", "heaviside")),
+    *(case(name, TIES, Data(values=[0.0, 1.0, NAN])) for name in ("fmax", "fmin")),
+    case("copysign", Data(values=[-2.0, 0.0, 3.0]), -0.0, orders=1),
+    case("heaviside", Data(2, 3, 7), Data(7), dtypes=ALL, orders=0),
+    case("positive", Data(5), dtypes=NUMBERS),
+    *(
+        case(name, Data(9, 7, low=-99, high=99), Data(7, low=-12, high=12), dtypes=("int64", "int32"))
+        for name in ("gcd", "lcm")
+    ),
+    *(case(name, Data(values=[[0], [4], [9]]), Data(values=[0, 6]), dtypes=INTEGERS) for name in ("gcd", "lcm")),
+    *(refusal(name, 2, 3) for name in ("pow", "remainder", "fmod", "float_power", "xlogy", "special.zeta")),
+    refusal("fmod", 2, Data(3)),
+    *(refusal(name, Data(3), 1, alpha=300, dtypes=("int8",)) for name in ("add", "sub")),
+    refusal("addcmul", Data(3), Data(3), Data(3), value=300, dtypes=("int8",)),
+    refusal("where", Data(3, dtype="bool"), Data(3), 300, dtypes=("int8",)),
+    refusal("positive", Data(3), dtypes=("bool",)),
+    refusal("gcd", Data(3), Data(3)),
+    refusal("heaviside", Data(3), Data(3, dtype="float64")),
 )

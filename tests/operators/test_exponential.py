@@ -34,3 +34,40 @@ test_pow = check_cases(
     refusal("Tensor.pow_", Data(3), 0.5, dtypes=("int64",)),
     refusal("Tensor.exp_", Data(3), dtypes=("int64",)),
 )
+
+COLUMN, ROW = Data(values=[[x] for x in SPECIAL]), Data(values=SPECIAL)
+
+test_other_powers = check_cases(
+    case("pow", COLUMN, Data(values=[0.5, -0.5, 4.0, 5.0, -3.0, 1e-3, 1e30]), dtypes=WIDE_FLOATS, orders=0),
+    case("pow", ROW, Data(values=0.5), dtypes=WIDE_FLOATS, orders=0),
+    case("float_power", Data(2, 3, 7, low=0.5), Data(7), dtypes=ALL),
+    case("float_power", Data(7, low=0.5), 1.7, dtypes=("float64", "int32")),
+    case("float_power", 1.7, Data(7)),
+    case("Tensor.float_power_", Data(7, low=0.5), Data(7), dtypes=("float64",), orders=0),
+    refusal("Tensor.float_power_", Data(3), 2),
+)
+
+test_logarithms_of_pairs = check_cases(
+    *(case(name, Data(2, 3, 7), Data(7)) for name in ("logaddexp", "logaddexp2")),
+    *(case(name, COLUMN, ROW, dtypes=WIDE_FLOATS, orders=0) for name in ("logaddexp", "logaddexp2")),
+    *(
+        row
+        for name in ("xlogy", "special.xlog1py")
+        for row in (
+            case(name, Data(2, 3, 7), Data(7, low=0.1), dtypes=ALL),
+            case(name, 2, Data(7, low=0.1)),
+            case(name, Data(7), 2),
+            case(name, COLUMN, ROW, dtypes=WIDE_FLOATS, orders=0),
+            case(name, Data(values=[0.0] * 4), Data(values=[-2.0, -1.0, 0.0, 3.0]), orders=1),
+        )
+    ),
+    refusal("logaddexp", Data(3), Data(3), dtypes=("int64",)),
+)
+
+test_logit = check_cases(
+    *(case("logit", Data(2, 3, 7, low=0.02, high=0.98), eps, dtypes=ALL) for eps in (None, 0.25)),
+    *(
+        case("logit", Data(values=[0.0, 0.25, 0.75, *SPECIAL[2:]]), eps, dtypes=WIDE_FLOATS, orders=1)
+        for eps in (None, 0.25, -1.0)
+    ),
+)

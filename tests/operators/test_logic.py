@@ -51,3 +51,8 @@ test_bitwise = check_cases(
     refusal("bitwise_and", Data(2), Data(2)),
     refusal("bitwise_not", Data(2)),
 )
+
+test_infinities = check_cases(
+    *(case(name, Data(2, 3), dtypes=ALL) for name in ("isposinf", "isneginf")),
+    *(case(name, Data(values=[float(x) for x in ("inf", "-inf", "nan", "0")])) for name in ("isposinf", "isneginf")),
+)

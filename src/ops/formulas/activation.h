@@ -84,25 +84,18 @@ struct EluBackward {
   }
 };
 
-/// The standard normal distribution function. Through erfc, because 1 + erf cancels for negative x.
-struct NormalProbability {
-  template <class V>
-  static V apply(V x) {
-    return 0.5 * erfc(x * (-1 / std::numbers::sqrt2));
-  }
-};
-
 struct ExactGelu {
   template <class V>
   static V apply(V x) {
-    return x * NormalProbability::apply(x);
+    return x * standard_normal(x).probability;
   }
 };
 
 struct ExactGeluBackward {
   template <class V>
   static V apply(V grad, V x) {
-    return grad * mul_add(x * ops::kNormalPeak, exp(-0.5 * x * x), NormalProbability::apply(x));
+    const auto [probability, bell] = standard_normal(x);
+    return grad * mul_add(x * ops::kNormalPeak, bell, probability);
   }
 };
 
@@ -141,6 +134,20 @@ struct Softplus {
   static V apply(V x, V beta, V threshold) {
     const V scaled = x * beta;
     return select(scaled > threshold, x, (Relu::apply(scaled) + log1p(exp(-abs(scaled)))) / beta);
+  }
+};
+
+struct Hardshrink {
+  template <class V>
+  static V apply(V x, V limit) {
+    return select(abs(x) <= limit, 0, x);
+  }
+};
+
+struct Softshrink {
+  template <class V>
+  static V apply(V x, V limit) {
+    return select(abs(x) <= limit, 0, x - copysign(limit, x));
   }
 };
 

@@ -31,6 +31,13 @@ struct Div {
   }
 };
 
+struct Reciprocal {
+  template <class V>
+  static V apply(V x) {
+    return 1 / x;
+  }
+};
+
 struct TruncDivide {
   template <class V>
   static V apply(V a, V b) {
@@ -98,6 +105,34 @@ struct Minimum {
   template <class V>
   static V apply(V a, V b) {
     return select((a < b) | is_nan(a), a, b);
+  }
+};
+
+struct Fmax {
+  template <class V>
+  static V apply(V a, V b) {
+    return select((a > b) | is_nan(b), a, b);
+  }
+};
+
+struct Fmin {
+  template <class V>
+  static V apply(V a, V b) {
+    return select((a < b) | is_nan(b), a, b);
+  }
+};
+
+struct Clamp {
+  template <class V>
+  static V apply(V x, V low, V high) {
+    return Minimum::apply(Maximum::apply(x, low), high);
+  }
+};
+
+struct Copysign {
+  template <class V>
+  static V apply(V size, V sign) {
+    return copysign(size, sign);
   }
 };
 

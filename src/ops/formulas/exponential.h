@@ -80,7 +80,7 @@ struct Rsqrt {
 struct Pow {
   template <class V>
   static V apply(V base, V exponent) {
-    return pow(base, exponent);
+    return power(base, exponent);
   }
 };
 
@@ -95,5 +95,42 @@ struct SigmoidBackward {
   template <class V>
   static V apply(V grad, V result) {
     return grad * (1 - result) * result;
+  }
+};
+
+struct LogAddExp {
+  template <class V>
+  static V apply(V a, V b) {
+    // Equal infinities have no difference.
+    return select(a > b, a, b) + log1p(exp(select(a == b, 0, -abs(a - b))));
+  }
+};
+
+struct LogAddExp2 {
+  template <class V>
+  static V apply(V a, V b) {
+    return select(a > b, a, b) + log1p(exp2(select(a == b, 0, -abs(a - b)))) * std::numbers::log2e;
+  }
+};
+
+struct XLogY {
+  template <class V>
+  static V apply(V x, V y) {
+    return select((x == 0) & !is_nan(y), 0, x * log(y));
+  }
+};
+
+struct XLog1pY {
+  template <class V>
+  static V apply(V x, V y) {
+    return select((x == 0) & !is_nan(y), 0, x * log1p(y));
+  }
+};
+
+struct Logit {
+  template <class V>
+  static V apply(V x, V eps) {
+    const V p = select(eps < 0, x, select(x < eps, eps, select(x > 1 - eps, 1 - eps, x)));
+    return log(p / (1 - p));
   }
 };

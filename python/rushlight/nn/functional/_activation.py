@@ -11,6 +11,7 @@ __all__ = [
     "elu_",
     "gelu",
     "glu",
+    "hardshrink",
     "hardsigmoid",
     "hardswish",
     "hardtanh",
@@ -23,23 +24,29 @@ __all__ = [
     "relu",
     "relu6",
     "relu_",
+    "rrelu",
+    "rrelu_",
     "selu",
     "selu_",
     "sigmoid",
     "silu",
     "softplus",
+    "softshrink",
     "softsign",
     "tanh",
+    "tanhshrink",
     "threshold",
     "threshold_",
 ]
 
 celu_ = ops.celu_
 elu_ = ops.elu_
+hardshrink = ops.hardshrink
 hardtanh_ = ops.hardtanh_
 leaky_relu_ = ops.leaky_relu_
 prelu = ops.prelu
 relu_ = ops.relu_
+rrelu_ = ops.rrelu_
 selu_ = ops.selu_
 sigmoid = ops.sigmoid
 tanh = ops.tanh
@@ -71,6 +78,13 @@ def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = Fals
     return (ops.leaky_relu_ if inplace else ops.leaky_relu)(input, negative_slope)
 
 
+def rrelu(
+    input: Tensor, lower: float = 1 / 8, upper: float = 1 / 3, training: bool = False, inplace: bool = False
+) -> Tensor:
+    """A leaky ReLU whose slopes are drawn from lower to upper in training, and are otherwise their mean."""
+    return (ops.rrelu_ if inplace else ops.rrelu)(input, lower, upper, bool(training))
+
+
 def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """input where it is positive, and alpha * (exp(input) - 1) elsewhere."""
     return (ops.elu_ if inplace else ops.elu)(input, alpha)
@@ -86,9 +100,9 @@ def celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     return (ops.celu_ if inplace else ops.celu)(input, alpha)
 
 
-def gelu(input: Tensor, approximate: str = "none") -> Tensor:
+def gelu(input: Tensor, approximate: str = "none", *, out: Tensor | None = None) -> Tensor:
     """input times the standard normal distribution function of it, which approximate="tanh" estimates by a tanh."""
-    return ops.gelu(input, approximate=approximate)
+    return ops.gelu(input, approximate=approximate, out=out)
 
 
 def silu(input: Tensor, inplace: bool = False) -> Tensor:
@@ -111,19 +125,29 @@ def hardswish(input: Tensor, inplace: bool = False) -> Tensor:
     return (ops.hardswish_ if inplace else ops.hardswish)(input)
 
 
-def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
+def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0, *, out: Tensor | None = None) -> Tensor:
     """log(1 + exp(beta * input)) / beta, or input itself where beta * input is above threshold."""
-    return ops.softplus(input, beta, threshold)
+    return ops.softplus(input, beta, threshold, out=out)
 
 
-def logsigmoid(input: Tensor) -> Tensor:
+def logsigmoid(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """log(sigmoid(input)), finite for every finite input."""
-    return ops.logsigmoid(input)
+    return ops.logsigmoid(input, out=out)
 
 
 def softsign(input: Tensor) -> Tensor:
     """input / (1 + |input|)."""
     return ops.softsign(input)
+
+
+def softshrink(input: Tensor, lambd: float = 0.5, *, out: Tensor | None = None) -> Tensor:
+    """Moves each element toward 0 by lambd, but not past it."""
+    return ops.softshrink(input, lambd, out=out)
+
+
+def tanhshrink(input: Tensor) -> Tensor:
+    """input - tanh(input)."""
+    return ops.tanhshrink(input)
 
 
 def glu(input: Tensor, dim: int = -1) -> Tensor:

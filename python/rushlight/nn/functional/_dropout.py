@@ -6,7 +6,7 @@ import warnings
 
 from rushlight._C import Tensor, ops
 
-__all__ = ["dropout", "dropout1d", "dropout2d", "dropout3d"]
+__all__ = ["alpha_dropout", "dropout", "dropout1d", "dropout2d", "dropout3d", "feature_alpha_dropout"]
 
 
 def _check_probability(p: float) -> None:
@@ -52,3 +52,15 @@ def dropout3d(input: Tensor, p: float = 0.5, training: bool = True, inplace: boo
         message = f"dropout3d: expected 4 or 5 dimensions, but got {input.dim()}. Dimension 0 is taken as the channels."
         warnings.warn(message, stacklevel=2)
     return _drop_channels(input, p, training, inplace, has_batch=input.dim() == 5)
+
+
+def alpha_dropout(input: Tensor, p: float = 0.5, training: bool = False, inplace: bool = False) -> Tensor:
+    """`dropout` that keeps the mean at 0 and the variance at 1, for networks that use `selu`."""
+    _check_probability(p)
+    return (ops.alpha_dropout_ if inplace else ops.alpha_dropout)(input, p, bool(training))
+
+
+def feature_alpha_dropout(input: Tensor, p: float = 0.5, training: bool = False, inplace: bool = False) -> Tensor:
+    """`alpha_dropout` of whole channels, which are dimension 1."""
+    _check_probability(p)
+    return (ops.feature_alpha_dropout_ if inplace else ops.feature_alpha_dropout)(input, p, bool(training))

@@ -1,0 +1,9 @@
+#pragma once
+
+#include "dispatch/op.h"
+
+namespace rushlight::ops {
+
+extern const Op binary_exponent, scale_binary, next_float, angle;
+
+}  // namespace rushlight::ops
