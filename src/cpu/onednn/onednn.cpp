@@ -116,9 +116,9 @@ class Plan {
     constexpr auto kDirect = dnnl::algorithm::convolution_direct;
     dnnl::primitive_attr attributes;
     attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
-    const dnnl::convolution_forward::primitive_desc forward(engine(), dnnl::prop_kind::forward_training, kDirect,
-                                                            input_, weight, bias_, output_, stride, gaps, padding,
-                                                            padding, attributes, true);
+    dnnl::convolution_forward::primitive_desc forward(engine(), dnnl::prop_kind::forward_training, kDirect, input_,
+                                                      weight, bias_, output_, stride, gaps, padding, padding,
+                                                      attributes, true);
     if (pass_ == ConvPass::Output || !forward) return forward;
     if (pass_ == ConvPass::InputGradient) {
       return dnnl::convolution_backward_data::primitive_desc(engine(), kDirect, input_, weight, output_, stride, gaps,
