@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "ops/arithmetic.h"
+#include "ops/copy.h"
 #include "ops/elementwise.h"
 
 namespace rushlight::ops {
@@ -76,7 +77,7 @@ const Op where_method{{
 const Op masked_fill{{
     .signature = "masked_fill(Tensor input, Tensor mask, Operand value)",
     .doc = "Puts value where mask holds.",
-    .traits = Pointwise | KeepsDtype | IgnoresSign | InPlace,
+    .traits = Pointwise | KeepsDtype | IgnoresSign | InPlaceOnly,
     .check =
         [](const Tensor& input, const Tensor& mask, const Value& value) {
           check_is_mask("the mask", mask);
@@ -87,6 +88,14 @@ const Op masked_fill{{
       return {
           b.needs(0) ? masked_fill(b.grad(), mask, 0) : Tensor(), {}, b.needs(2) ? where(mask, b.grad(), 0) : Tensor()};
     },
+}};
+
+// Unlike other pointwise results, PyTorch's is contiguous whatever the input's strides, and programs call view on it.
+const Op contiguous_masked_fill{{
+    .signature = masked_fill.signature,
+    .doc = masked_fill.doc,
+    .composite = [](const Tensor& input, const Tensor& mask,
+                    const Value& value) { return contiguous(masked_fill(input, mask, value)); },
 }};
 
 const Op isnan{{

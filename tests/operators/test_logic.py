@@ -25,6 +25,7 @@ test_selection = check_cases(
     case(lambda m, x, mask, y: x.where(mask, y), Data(3, 2, 7), MASK, Data(7)),
     case("masked_fill", Data(3, 2, 7), MASK, 2, dtypes=ALL),
     case("masked_fill", Data(3, 2, 7), MASK, -INF),
+    case(lambda m, x, mask: x.transpose(0, 2).masked_fill(mask, 1).view(-1), Data(7, 2, 3), MASK),
     case("masked_fill", Data(3, 2, 7), MASK, Data()),
     refusal("where", Data(2), Data(2), Data(2)),
     refusal("masked_fill", Data(2), Data(2, dtype="int64"), 1),

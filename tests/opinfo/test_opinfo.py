@@ -14,7 +14,6 @@ import zlib
 import pytest
 import torch
 from opinfo import entries
-from opinfo.failing import FAILING
 from opinfo.gaps import ACCEPTED, REFUSED
 from opinfo.replay import Replay
 from torch.utils._pytree import tree_leaves
@@ -81,8 +80,7 @@ def _replay(entry, dtype, **options):
 
 
 def _param(entry, label, *values):
-    name = f"{entry.full_name}-{label}"
-    return pytest.param(entry, *values, id=name, marks=[pytest.mark.xfail(strict=False)] * (name in FAILING))
+    return pytest.param(entry, *values, id=f"{entry.full_name}-{label}")
 
 
 @pytest.mark.parametrize(
