@@ -132,7 +132,8 @@ def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0, *, out: 
 
 def logsigmoid(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """log(sigmoid(input)), finite for every finite input."""
-    return ops.logsigmoid(input, out=out)
+    result = ops.logsigmoid(input, out=out)
+    return result.contiguous() if out is None else result
 
 
 def softsign(input: Tensor) -> Tensor:
