@@ -113,3 +113,7 @@ def test_the_thread_count_is_the_same_whichever_openmp_loads_first():
 def test_the_spin_setting_does_not_leak_to_other_programs():
     code = "import os, rushlight; print(os.environ.get('GOMP_SPINCOUNT'))"
     assert (_run(code)[0], _run(code, GOMP_SPINCOUNT="77")[0]) == ("None", "77")
+
+
+def test_pytorch_still_loads_after_rushlight():
+    assert _run("import rushlight, torch; print(torch.ones(2).sum().item())")[0] == "2.0"

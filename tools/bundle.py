@@ -54,7 +54,9 @@ def copy_binary(source: Path, target: Path, repointed: set[str], search_path: st
         patchelf("--replace-needed", needed, private_name(needed), draft)
     if soname:
         patchelf("--set-soname", soname, draft)
-    patchelf("--set-rpath", search_path, draft)
+    # Unlike a RUNPATH, an RPATH is followed by the interpreter's own. So in a conda environment the extension takes that
+    # environment's libstdc++, rather than load the system's older one ahead of packages that need the newer.
+    patchelf("--force-rpath", "--set-rpath", search_path, draft)
     draft.replace(target)
 
 
@@ -128,7 +130,7 @@ def main() -> None:
     arguments = parser.parse_args()
     libraries = choose_libraries(arguments.libraries)
     copy_libraries(libraries, arguments.package / FOLDER)
-    # The extension keeps the libstdc++ of the compiler that built it.
+    # The extension keeps the libstdc++ that the rest of the process uses.
     repointed = set(libraries) - {"libstdc++.so.6"}
     installed = arguments.package / arguments.extension.name
     copy_binary(arguments.extension, installed, repointed, f"$ORIGIN/{FOLDER}")

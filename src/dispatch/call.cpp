@@ -268,7 +268,12 @@ void call_out(const Op& op, Args args, TensorList outs) {
   }
   const Tensors results = call(op, args);
   check(results.size() == outs.size(), "expected ", results.size(), " tensors for out=, but got ", outs.size());
-  for (int64_t i = 0; i < outs.size(); ++i) check_can_hold(outs[i], outs[i].sizes(), results[i].dtype());
+  const bool reads_floats = !args.empty() && args[0].is_tensor() && is_floating(args[0].tensor().dtype());
+  for (int64_t i = 0; i < outs.size(); ++i) {
+    check_can_hold(outs[i], outs[i].sizes(), results[i].dtype());
+    const bool holds_positions = reads_floats && results[i].dtype() == DType::Int64;
+    check(!holds_positions || outs[i].dtype() == DType::Int64, "indices need an int64 out, but got ", outs[i].dtype());
+  }
   for (int64_t i = 0; i < outs.size(); ++i) {
     resize_output(outs[i], results[i].sizes());
     copy_into(outs[i], results[i]);
