@@ -54,8 +54,8 @@ def copy_binary(source: Path, target: Path, repointed: set[str], search_path: st
         patchelf("--replace-needed", needed, private_name(needed), draft)
     if soname:
         patchelf("--set-soname", soname, draft)
-    # Unlike a RUNPATH, an RPATH is followed by the interpreter's own. So in a conda environment the extension takes that
-    # environment's libstdc++, rather than load the system's older one ahead of packages that need the newer.
+    # Unlike a RUNPATH, an RPATH is followed by the interpreter's own. So in a conda environment the extension takes
+    # that environment's libstdc++, rather than load the system's older one ahead of packages that need the newer.
     patchelf("--force-rpath", "--set-rpath", search_path, draft)
     draft.replace(target)
 
