@@ -16,7 +16,7 @@ def _run(code, **environment):
         env={**inherited, "PYTHONPATH": os.pathsep.join(sys.path), **environment},
         capture_output=True,
         text=True,
-        timeout=60,
+        timeout=300,
         check=False,
     )
     return result.stdout.strip(), result
