@@ -1,10 +1,10 @@
 #include "ops/convolution.h"
 
+#include "ops/arrangement.h"
 #include "ops/copy.h"
-#include "ops/creation.h"
+#include "ops/padding.h"
 #include "ops/reshape.h"
 #include "ops/sum.h"
-#include "ops/views.h"
 
 namespace rushlight::ops {
 namespace {
@@ -59,10 +59,8 @@ Tensor allocate_result(Ints shape, const Tensor& a, const Tensor& b) {
         b.dtype());
   check<ErrorKind::NotImplemented>(a.dtype() != DType::Bool, "not implemented for bool");
   check(shape.size() == 4, "expected 4 dimensions, but got the shape ", shape);
-  checked_numel(shape);
-  if (a.looks_channels_last() || b.looks_channels_last())
-    return Tensor::empty_strided(shape, channels_last_strides(shape), a.dtype(), a.device());
-  return Tensor::empty_channels_last(shape, a.dtype(), a.device());
+  const bool shows = a.looks_channels_last() || b.looks_channels_last();
+  return empty_in(shows ? Arrangement::Strided : Arrangement::Hidden, shape, a.dtype(), a.device());
 }
 
 void check_gradient(const Tensor& grad, Ints input, Ints weight, const Options& options) {
@@ -123,7 +121,7 @@ Tensor convolve_named(const Tensor& input, const Tensor& weight, const Tensor& b
     extra.extend({0, total % 2});
   }
   const bool is_even = extra == Dims(2 * Spatial, 0);
-  return convolve<Spatial>(is_even ? input : find_op("pad")(input, extra), weight, bias, stride, both_sides, dilations,
+  return convolve<Spatial>(is_even ? input : constant_pad(input, extra), weight, bias, stride, both_sides, dilations,
                            groups);
 }
 

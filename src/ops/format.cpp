@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/arrangement.h"
 #include "ops/creation.h"
 
 namespace rushlight::ops {
@@ -16,17 +17,15 @@ bool hides_channels_last(const Tensor& tensor) {
 Tensor empty_in_format_of(TensorList models, Ints sizes, DType dtype) {
   const Device device = models[0].device();
   if (std::ranges::all_of(models, &Tensor::looks_channels_last)) {
-    checked_numel(sizes);
-    return Tensor::empty_strided(sizes, channels_last_strides(sizes), dtype, device);
+    return empty_in(Arrangement::Strided, sizes, dtype, device);
   }
-  return std::ranges::any_of(models, hides_channels_last) ? Tensor::empty_channels_last(sizes, dtype, device)
-                                                          : Tensor::empty(sizes, dtype, device);
+  const bool hides = std::ranges::any_of(models, hides_channels_last);
+  return empty_in(hides ? Arrangement::Hidden : Arrangement::Plain, sizes, dtype, device);
 }
 
 Tensor empty_contiguous_beside(const Tensor& model, Ints sizes) {
-  return model.dim() == sizes.size() && hides_channels_last(model)
-             ? Tensor::empty_channels_last(sizes, model.dtype(), model.device())
-             : Tensor::empty(sizes, model.dtype(), model.device());
+  const bool hides = model.dim() == sizes.size() && hides_channels_last(model);
+  return empty_in(hides ? Arrangement::Hidden : Arrangement::Plain, sizes, model.dtype(), model.device());
 }
 
 Tensor zeros_beside(const Tensor& model, Ints sizes) {
