@@ -48,31 +48,11 @@ void implement_clamp() {
 }
 
 void implement_arithmetic() {
-  constexpr int64_t kDividing = 4;
+  implement_arithmetic_formulas();
+  // Again, with shortcuts.
   implement_sum<Add>(ops::add);
   implement_sum<Sub>(ops::sub);
-  implement_formula<Mul, Domain::All, Widths::Every>(ops::mul);
-  implement_formula<Div, Domain::Floating, Widths::Numbers>(ops::div);
-  implement_formula<Reciprocal, Domain::Floating, Widths::Numbers>(ops::reciprocal);
-  implement_formula<TruncDivide, Domain::All, Widths::Int32>(ops::trunc_divide);
-  implement_formula<FloorDivide, Domain::All, Widths::Int32>(ops::floor_divide, kDividing);
-  implement_formula<Fmod, Domain::All, Widths::Int32>(ops::fmod, kDividing);
-  implement_formula<Remainder, Domain::All, Widths::Int32>(ops::remainder, kDividing);
-  implement_formula<Neg, Domain::All, Widths::Numbers>(ops::neg);
-  implement_formula<Abs, Domain::All, Widths::Numbers>(ops::abs);
-  implement_formula<Sign, Domain::All, Widths::Int32>(ops::sign);
-  implement_formula<Sign, Domain::All, Widths::Int32>(ops::sgn);
-  implement_formula<Maximum, Domain::All, Widths::Every>(ops::maximum);
-  implement_formula<Minimum, Domain::All, Widths::Every>(ops::minimum);
-  implement_formula<Maximum, Domain::All, Widths::Every>(ops::clamp_min);
-  implement_formula<Minimum, Domain::All, Widths::Every>(ops::clamp_max);
   implement_clamp();
-  implement_formula<Fmax>(ops::fmax);
-  implement_formula<Fmin>(ops::fmin);
-  implement_formula<Copysign, Domain::Floating>(ops::copysign);
-  implement_formula<Addcmul, Domain::All, Widths::Int32>(ops::addcmul);
-  implement_formula<Addcdiv, Domain::Floating>(ops::addcdiv);
-  implement_formula<Lerp, Domain::Floating>(ops::lerp);
 }
 
 }  // namespace rushlight::cpu::HWY_NAMESPACE

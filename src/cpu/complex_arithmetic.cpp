@@ -16,7 +16,7 @@ HWY_BEFORE_NAMESPACE();
 namespace rushlight::cpu::HWY_NAMESPACE {
 namespace {
 
-#include "ops/formulas/transcendental.h"
+#include "ops/formulas/hypot.h"
 
 template <class T>
 struct Parts {

@@ -70,26 +70,11 @@ struct InDouble {
 };
 
 void implement_transcendental() {
+  implement_transcendental_formulas();
   constexpr int64_t kSpecialCost = 4 * kVectorFunctionCost;
   implement_formula<InDouble<digamma>, Domain::Floating>(ops::digamma, kSpecialCost);
   implement_formula<InDouble<log_gamma, rough_log_gamma>, Domain::Floating>(ops::lgamma, kSpecialCost);
   implement_formula<InDouble<sinc>, Domain::Floating>(ops::sinc, kSpecialCost);
-  implement_formula<Sin, Domain::Floating>(ops::sin, kVectorFunctionCost);
-  implement_formula<Cos, Domain::Floating>(ops::cos, kVectorFunctionCost);
-  implement_formula<Tan, Domain::Floating>(ops::tan, kVectorFunctionCost);
-  implement_formula<Asin, Domain::Floating>(ops::asin, kVectorFunctionCost);
-  implement_formula<Acos, Domain::Floating>(ops::acos, kVectorFunctionCost);
-  implement_formula<Atan, Domain::Floating>(ops::atan, kVectorFunctionCost);
-  implement_formula<Sinh, Domain::Floating>(ops::sinh, kVectorFunctionCost);
-  implement_formula<Cosh, Domain::Floating>(ops::cosh, kVectorFunctionCost);
-  implement_formula<Asinh, Domain::Floating>(ops::asinh, kVectorFunctionCost);
-  implement_formula<Acosh, Domain::Floating>(ops::acosh, kVectorFunctionCost);
-  implement_formula<Atanh, Domain::Floating>(ops::atanh, kVectorFunctionCost);
-  implement_formula<Erf, Domain::Floating>(ops::erf, kVectorFunctionCost);
-  implement_formula<Erfc, Domain::Floating>(ops::erfc, kVectorFunctionCost);
-  implement_formula<Erfinv, Domain::Floating>(ops::erfinv, kVectorFunctionCost);
-  implement_formula<Atan2, Domain::Floating>(ops::atan2, kVectorFunctionCost);
-  implement_formula<Hypot, Domain::Floating>(ops::hypot, kVectorFunctionCost);
 }
 
 }  // namespace rushlight::cpu::HWY_NAMESPACE

@@ -2,6 +2,7 @@
 //
 // A formula is written once, over a value type `V` that a back end supplies, and takes one `V` for each parameter of
 // its operator. This file has no include guard, as a back end includes it inside the namespace of each of its `V`s.
+// It ends with the one list of the operators that have these formulas, in terms of the back end's `implement_formula`.
 
 struct Add {
   template <class V>
@@ -160,3 +161,31 @@ struct Lerp {
     return mul_add(select(is_near_start, weight, weight - 1), end - start, select(is_near_start, start, end));
   }
 };
+
+inline void implement_arithmetic_formulas() {
+  constexpr int64_t kDividing = 4;
+  implement_formula<Add>(ops::add);
+  implement_formula<Sub>(ops::sub);
+  implement_formula<Clamp>(ops::clamp_between);
+  implement_formula<Mul, Domain::All, Widths::Every>(ops::mul);
+  implement_formula<Div, Domain::Floating, Widths::Numbers>(ops::div);
+  implement_formula<Reciprocal, Domain::Floating, Widths::Numbers>(ops::reciprocal);
+  implement_formula<TruncDivide, Domain::All, Widths::Int32>(ops::trunc_divide);
+  implement_formula<FloorDivide, Domain::All, Widths::Int32>(ops::floor_divide, kDividing);
+  implement_formula<Fmod, Domain::All, Widths::Int32>(ops::fmod, kDividing);
+  implement_formula<Remainder, Domain::All, Widths::Int32>(ops::remainder, kDividing);
+  implement_formula<Neg, Domain::All, Widths::Numbers>(ops::neg);
+  implement_formula<Abs, Domain::All, Widths::Numbers>(ops::abs);
+  implement_formula<Sign, Domain::All, Widths::Int32>(ops::sign);
+  implement_formula<Sign, Domain::All, Widths::Int32>(ops::sgn);
+  implement_formula<Maximum, Domain::All, Widths::Every>(ops::maximum);
+  implement_formula<Minimum, Domain::All, Widths::Every>(ops::minimum);
+  implement_formula<Maximum, Domain::All, Widths::Every>(ops::clamp_min);
+  implement_formula<Minimum, Domain::All, Widths::Every>(ops::clamp_max);
+  implement_formula<Fmax>(ops::fmax);
+  implement_formula<Fmin>(ops::fmin);
+  implement_formula<Copysign, Domain::Floating>(ops::copysign);
+  implement_formula<Addcmul, Domain::All, Widths::Int32>(ops::addcmul);
+  implement_formula<Addcdiv, Domain::Floating>(ops::addcdiv);
+  implement_formula<Lerp, Domain::Floating>(ops::lerp);
+}

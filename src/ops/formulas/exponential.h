@@ -134,3 +134,25 @@ struct Logit {
     return log(p / (1 - p));
   }
 };
+
+inline void implement_exponential_formulas() {
+  implement_formula<Pow>(ops::pow, kVectorFunctionCost);
+  implement_formula<Exp, Domain::Floating>(ops::exp, kVectorFunctionCost);
+  implement_formula<Exp2, Domain::Floating>(ops::exp2, kVectorFunctionCost);
+  implement_formula<Expm1, Domain::Floating>(ops::expm1, kVectorFunctionCost);
+  implement_formula<Log, Domain::Floating>(ops::log, kVectorFunctionCost);
+  implement_formula<Log2, Domain::Floating>(ops::log2, kVectorFunctionCost);
+  implement_formula<Log10, Domain::Floating>(ops::log10, kVectorFunctionCost);
+  implement_formula<Log1p, Domain::Floating>(ops::log1p, kVectorFunctionCost);
+  implement_formula<Sqrt, Domain::Floating, Widths::Numbers>(ops::sqrt);
+  implement_formula<Tanh, Domain::Floating>(ops::tanh, kVectorFunctionCost);
+  implement_formula<Sigmoid, Domain::Floating>(ops::sigmoid, kVectorFunctionCost);
+  implement_formula<Rsqrt, Domain::Floating, Widths::Numbers>(ops::rsqrt);
+  implement_formula<LogAddExp, Domain::Floating>(ops::logaddexp, kVectorFunctionCost);
+  implement_formula<LogAddExp2, Domain::Floating>(ops::logaddexp2, kVectorFunctionCost);
+  implement_formula<XLogY, Domain::Floating>(ops::xlogy, kVectorFunctionCost);
+  implement_formula<XLog1pY, Domain::Floating>(ops::xlog1py, kVectorFunctionCost);
+  implement_formula<Logit, Domain::Floating>(ops::clamped_logit, kVectorFunctionCost);
+  implement_formula<TanhBackward, Domain::Floating>(ops::tanh_backward);
+  implement_formula<SigmoidBackward, Domain::Floating>(ops::sigmoid_backward);
+}

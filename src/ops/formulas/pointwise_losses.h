@@ -40,3 +40,11 @@ struct LogitEntropy {
     return (1 - target) * (select(x > 0, x, 0) + tail) + pos_weight * target * (select(x < 0, -x, 0) + tail);
   }
 };
+
+inline void implement_pointwise_losses_formulas() {
+  implement_formula<SquaredError, Domain::Floating>(ops::squared_error);
+  implement_formula<Huber, Domain::Floating>(ops::huber);
+  implement_formula<HuberBackward, Domain::Floating>(ops::huber_backward);
+  implement_formula<ProbabilityEntropy, Domain::Floating>(ops::probability_entropy, 2 * kVectorFunctionCost);
+  implement_formula<LogitEntropy, Domain::Floating>(ops::logit_entropy, 2 * kVectorFunctionCost);
+}

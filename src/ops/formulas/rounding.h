@@ -42,3 +42,12 @@ struct ReplaceNonfinite {
     return select(is_nan(x), nan, select(x == kInfinity, posinf, select(x == -kInfinity, neginf, x)));
   }
 };
+
+inline void implement_rounding_formulas() {
+  implement_formula<Floor>(ops::floor);
+  implement_formula<Ceil>(ops::ceil);
+  implement_formula<Trunc>(ops::trunc);
+  implement_formula<Round>(ops::round);
+  implement_formula<Frac, Domain::Floating>(ops::frac);
+  implement_formula<ReplaceNonfinite, Domain::Floating>(ops::replace_nonfinite);
+}

@@ -105,16 +105,23 @@ struct Atan2 {
   }
 };
 
-struct Hypot {
-  template <class V>
-  static V apply(V x, V y) {
-    constexpr double kInfinity = std::numeric_limits<double>::infinity();
-    // Scaled by a power of two, which is exact, to where neither square overflows and the larger keeps its digits.
-    constexpr double kLarge = sizeof(typename V::Element) == sizeof(float) ? 0x1p50 : 0x1p400;
-    const V larger = select(abs(x) > abs(y), abs(x), abs(y));
-    const V scale = select(larger > kLarge, 1 / (kLarge * kLarge), select(larger < 1 / kLarge, kLarge * kLarge, 1));
-    const V a = x * scale;
-    const V b = y * scale;
-    return select((abs(x) == kInfinity) | (abs(y) == kInfinity), kInfinity, sqrt(mul_add(a, a, b * b)) / scale);
-  }
-};
+#include "ops/formulas/hypot.h"
+
+inline void implement_transcendental_formulas() {
+  implement_formula<Sin, Domain::Floating>(ops::sin, kVectorFunctionCost);
+  implement_formula<Cos, Domain::Floating>(ops::cos, kVectorFunctionCost);
+  implement_formula<Tan, Domain::Floating>(ops::tan, kVectorFunctionCost);
+  implement_formula<Asin, Domain::Floating>(ops::asin, kVectorFunctionCost);
+  implement_formula<Acos, Domain::Floating>(ops::acos, kVectorFunctionCost);
+  implement_formula<Atan, Domain::Floating>(ops::atan, kVectorFunctionCost);
+  implement_formula<Sinh, Domain::Floating>(ops::sinh, kVectorFunctionCost);
+  implement_formula<Cosh, Domain::Floating>(ops::cosh, kVectorFunctionCost);
+  implement_formula<Asinh, Domain::Floating>(ops::asinh, kVectorFunctionCost);
+  implement_formula<Acosh, Domain::Floating>(ops::acosh, kVectorFunctionCost);
+  implement_formula<Atanh, Domain::Floating>(ops::atanh, kVectorFunctionCost);
+  implement_formula<Erf, Domain::Floating>(ops::erf, kVectorFunctionCost);
+  implement_formula<Erfc, Domain::Floating>(ops::erfc, kVectorFunctionCost);
+  implement_formula<Erfinv, Domain::Floating>(ops::erfinv, kVectorFunctionCost);
+  implement_formula<Atan2, Domain::Floating>(ops::atan2, kVectorFunctionCost);
+  implement_formula<Hypot, Domain::Floating>(ops::hypot, kVectorFunctionCost);
+}
