@@ -48,6 +48,9 @@ class ProcessGroup {
   int rank() const { return rank_; }
   int size() const { return size_; }
 
+  /// A group of the same ranks, whose operations need no order relative to this one's. Every rank calls it, and waits.
+  virtual std::shared_ptr<ProcessGroup> duplicate() = 0;
+
   virtual Pending barrier() = 0;
   virtual Pending broadcast(const Tensor& tensor, int root) = 0;
   /// In place. Every rank gets the same bits.
