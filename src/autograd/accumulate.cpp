@@ -21,7 +21,7 @@ bool is_exclusive(const Tensor& tensor) {
   if (impl.use_count() != 1 || tensor.is_sparse() || tensor.requires_grad() || tensor.storage().is_exposed())
     return false;
   const bool has_private_base = impl.base && impl.base->use_count() == 1 && impl.base->storage == impl.storage;
-  return tensor.storage().use_count() == (has_private_base ? 2 : 1) && tensor.is_dense() &&
+  return tensor.storage().holders() == (has_private_base ? 2 : 1) && tensor.is_dense() &&
          tensor.numel() * tensor.itemsize() == tensor.storage().bytes();
 }
 

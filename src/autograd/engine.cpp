@@ -72,12 +72,7 @@ class Pass {
     for (int32_t i = 0; i < std::ssize(tasks_); ++i) {
       if (tasks_[i].waiting_for == 0) make_ready(i);
     }
-    while (!ready_.empty()) {
-      Task& task = tasks_[ready_.top().second];
-      ready_.pop();
-      if (host.poll_interrupt != nullptr) host.poll_interrupt();
-      process(task);
-    }
+    drain(true);
     return std::move(captured_);
   }
 
@@ -131,6 +126,19 @@ class Pass {
   void make_ready(int32_t index) {
     const Task& task = tasks_[index];
     if (task.is_needed) ready_.emplace(task.node->is_leaf() ? UINT64_MAX : task.node->sequence(), index);
+  }
+
+  void drain(bool may_enter_scope) {
+    while (!ready_.empty()) {
+      Task& task = tasks_[ready_.top().second];
+      if (may_enter_scope && task.node->scope) {
+        task.node->scope->run_backward([&] { drain(false); });
+        return;
+      }
+      ready_.pop();
+      if (host.poll_interrupt != nullptr) host.poll_interrupt();
+      process(task);
+    }
   }
 
   /// Shows each output's gradient to the hooks on its tensor, and then to whoever asked for it.

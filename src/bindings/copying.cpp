@@ -11,7 +11,7 @@ namespace {
 /// `begin` and `bytes` cover whole images.
 Ref<Storage> copy_of_images(const Storage::Lease& source, int64_t begin, int64_t bytes) {
   Ref<Storage> copy = Storage::allocate(bytes, source.layout);
-  std::memcpy(copy->lease(true)->buffer->memory.data(), source.buffer->memory.data() + begin, bytes);
+  std::memcpy(copy->lease(true)->buffer->data(), source.buffer->data() + begin, bytes);
   return copy;
 }
 

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "bindings/casters.h"
+#include "dispatch/backlog.h"
 #include "ops/copy.h"
 
 namespace rushlight::python {
@@ -31,16 +32,19 @@ Generator& manual_seed(Generator& self, nb::handle seed) {
   if (!is_unsigned && !nb::try_cast(number, as_signed)) {
     fail<ErrorKind::Value>("manual_seed: the seed ", nb::str(number).c_str(), " does not fit in 64 bits");
   }
+  pay_backlog();
   self.reset(is_unsigned ? as_unsigned : static_cast<uint64_t>(as_signed));
   return self;
 }
 
 uint64_t reseed(Generator& self) {
+  pay_backlog();
   self.reset(Generator::unpredictable_seed());
   return self.seed();
 }
 
 Tensor get_state(const Generator& self) {
+  pay_backlog();
   const State state{self.seed(), self.position()};
   Tensor bytes = Tensor::empty({kStateBytes}, DType::UInt8);
   std::memcpy(bytes.data(), state.data(), kStateBytes);
@@ -55,6 +59,7 @@ Generator& set_state(Generator& self, const Tensor& bytes) {
         bytes.numel(), ". PyTorch's states belong to another algorithm.");
   State state;
   std::memcpy(state.data(), ops::contiguous(bytes).data(), kStateBytes);
+  pay_backlog();
   self.reset(state[0], state[1]);
   return self;
 }
@@ -70,7 +75,11 @@ const Part part([](nb::module_& module) {
       .def("get_state", get_state, "The seed and the place in its stream, as a tensor of bytes.")
       .def("set_state", set_state, kSelf, nb::arg("new_state"), "Returns to a state that get_state gave.")
       .def_prop_ro("device", [](const Generator& /*self*/) { return to_python(Device()); })
-      .def("__getstate__", [](const Generator& self) { return std::pair(self.seed(), self.position()); })
+      .def("__getstate__",
+           [](const Generator& self) {
+             pay_backlog();
+             return std::pair(self.seed(), self.position());
+           })
       .def("__setstate__", [](Generator* self, std::pair<uint64_t, uint64_t> state) {
         new (self) Generator();
         self->reset(state.first, state.second);

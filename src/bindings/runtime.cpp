@@ -6,6 +6,7 @@
 #include "cpu/backend.h"
 #include "cpu/engine.h"
 #include "cpu/onednn/onednn.h"
+#include "dispatch/backlog.h"
 #include "dispatch/modes.h"
 
 namespace rushlight::python {
@@ -51,11 +52,20 @@ const Part part([](nb::module_& module) {
   module.def("get_num_threads", thread_count, "The number of threads that kernels use.");
   module.def("set_num_threads", set_thread_count, nb::arg("threads"), "Sets the number of threads that kernels use.");
   module.def("get_default_dtype", default_dtype, "The dtype that Python floats give.");
-  module.def("set_default_dtype", set_default_dtype, nb::arg("d"), "Sets the dtype that Python floats give.");
+  module.def(
+      "set_default_dtype",
+      [](DType dtype) {
+        pay_backlog();
+        set_default_dtype(dtype);
+      },
+      nb::arg("d"), "Sets the dtype that Python floats give.");
   module.def("_instruction_set", cpu::instruction_set);
   module.def("_onednn_version", cpu::onednn::version);
   module.def("_allows_winograd", [] { return cpu::allows_winograd.load(); });
-  module.def("_allow_winograd", [](bool allowed) { cpu::allows_winograd = allowed; });
+  module.def("_allow_winograd", [](bool allowed) {
+    pay_backlog();
+    cpu::allows_winograd = allowed;
+  });
   module.def("_force_engine", force_engine);
   module.def("_memory_stats", memory_stats);
   module.def("_release_cached_memory", release_cached_memory);

@@ -27,12 +27,12 @@ int64_t address_of(const StorageObject& self) {
 
 /// Bytes in a storage of their own, which borrows them and keeps the whole alive.
 Tensor part_of(const StorageObject& self, int64_t begin, int64_t bytes) {
-  check<ErrorKind::Index>(begin >= 0 && bytes >= 0 && bytes <= self.storage->bytes() - begin, bytes,
-                          " bytes from the offset ", begin, " do not fit a storage of ", self.storage->bytes());
-  if (self.device.type == DeviceType::Meta) return Tensor::empty({bytes}, DType::UInt8, self.device);
-  std::byte* first = self.storage->expose() + begin;
-  Ref<Storage> part = Storage::borrow(first, bytes, Ref<Storage>(self.storage).leak(),
-                                      [](void* whole) { Ref<Storage>::adopt(static_cast<Storage*>(whole)); });
+  if (self.device.type == DeviceType::Meta) {
+    check<ErrorKind::Index>(begin >= 0 && bytes >= 0 && bytes <= self.storage->bytes() - begin, bytes,
+                            " bytes from the offset ", begin, " do not fit a storage of ", self.storage->bytes());
+    return Tensor::empty({bytes}, DType::UInt8, self.device);
+  }
+  Ref<Storage> part = Storage::part_of(self.storage, begin, bytes, std::nullopt);
   if (self.storage->is_read_only()) part->forbid_writes();
   return Tensor::over(std::move(part), {bytes}, {1}, 0, DType::UInt8, self.device);
 }

@@ -2,21 +2,22 @@
 
 namespace rushlight {
 
-Access::Access(const Tensor& tensor, bool for_writing) : strides_(tensor.strides()) {
-  if (tensor.storage().plain_data() == nullptr) {
-    lease_ = tensor.storage().lease(for_writing);
+Access::Access(const Tensor& tensor, bool for_writing, bool by_host) : strides_(tensor.strides()) {
+  Storage& storage = tensor.storage();
+  if (storage.plain_data() == nullptr && (!by_host || storage.device().type == DeviceType::CPU)) {
+    lease_ = storage.lease(for_writing);
     if (lease_ && map_onto(tensor, *lease_)) return;
     lease_.reset();
     strides_ = tensor.strides();
   }
-  data_ = tensor.data();
+  data_ = (by_host ? storage.data() : storage.address()) + tensor.offset() * tensor.itemsize();
 }
 
 // A plain index has three digits: the image, the channel and the position. The hidden layout swaps the last two, which
 // strides can express as long as each dimension counts within one digit and no digit carries into the next.
 bool Access::map_onto(const Tensor& tensor, const Storage::Lease& lease) {
   const auto [channels, positions, itemsize] = lease.layout;
-  data_ = lease.buffer->memory.data();
+  data_ = lease.buffer->plain_data();
   if (tensor.numel() == 0) return true;
   if (tensor.itemsize() != itemsize) return false;
   const int64_t image = channels * positions;

@@ -11,8 +11,11 @@ namespace rushlight {
 /// writes through an older `Access` would be lost.
 class Access {
  public:
-  static Access read(const Tensor& tensor) { return {tensor, false}; }
-  static Access write(const Tensor& tensor) { return {tensor, true}; }
+  /// These two raise unless the host can read the memory.
+  static Access read(const Tensor& tensor) { return {tensor, false, true}; }
+  static Access write(const Tensor& tensor) { return {tensor, true, true}; }
+  /// The address is one of the tensor's own device.
+  static Access on_device(const Tensor& tensor, bool for_writing) { return {tensor, for_writing, false}; }
 
   template <class T = std::byte>
   T* data() const {
@@ -22,7 +25,7 @@ class Access {
   Ints strides() const { return strides_; }
 
  private:
-  Access(const Tensor& tensor, bool for_writing);
+  Access(const Tensor& tensor, bool for_writing, bool by_host);
   bool map_onto(const Tensor& tensor, const Storage::Lease& lease);
 
   std::byte* data_ = nullptr;

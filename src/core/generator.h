@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstdint>
 
+#include "core/device.h"
 #include "core/ref.h"
 
 namespace rushlight {
@@ -12,12 +13,13 @@ class Generator : public RefCounted {
  public:
   static constexpr uint64_t kDefaultSeed = 67280421310721;
 
-  explicit Generator(uint64_t seed = kDefaultSeed) : seed_(seed) {}
+  explicit Generator(uint64_t seed = kDefaultSeed, Device device = {}) : seed_(seed), device_(device) {}
 
   /// The generator that operators use when they are given none. It starts from a different seed in each process.
   static Generator& standard();
   static uint64_t unpredictable_seed();
 
+  Device device() const { return device_; }
   uint64_t seed() const { return seed_; }
   uint64_t position() const { return position_; }
   void reset(uint64_t seed, uint64_t position = 0) {
@@ -30,6 +32,7 @@ class Generator : public RefCounted {
  private:
   std::atomic<uint64_t> seed_;
   std::atomic<uint64_t> position_{0};
+  Device device_;
 };
 
 }  // namespace rushlight

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "core/device_backend.h"
 #include "core/error.h"
 #include "core/shape.h"
 #include "core/spare_blocks.h"
@@ -19,6 +20,9 @@ constexpr size_t kSmallestRoom = 128;
 using SpareStorages = SpareBlocks<kHeaderBytes + kSmallestRoom>;
 
 std::atomic<int64_t> conversions{0};
+std::atomic<uint64_t> last_stamp{0};
+
+void release_storage(void* storage) { Ref<Storage>::adopt(static_cast<Storage*>(storage)); }
 
 template <size_t Itemsize>
 void restore_plain_order(std::byte* plain, const std::byte* hidden, int64_t batch, const Layout& layout) {
@@ -40,6 +44,21 @@ void restore_plain_order(std::byte* plain, const std::byte* hidden, int64_t batc
       }
     }
   });
+}
+
+void undo_layout(Storage& to, Storage& from, const Layout& layout) {
+  if (to.device().type != DeviceType::CPU) {
+    backend_of(to.device()).undo_layout(to, from, layout);
+    return;
+  }
+  const int64_t batch = to.bytes() / (layout.channels * layout.positions * layout.itemsize);
+  switch (layout.itemsize) {
+    case 1: restore_plain_order<1>(to.data(), from.data(), batch, layout); break;
+    case 2: restore_plain_order<2>(to.data(), from.data(), batch, layout); break;
+    case 4: restore_plain_order<4>(to.data(), from.data(), batch, layout); break;
+    case 8: restore_plain_order<8>(to.data(), from.data(), batch, layout); break;
+    default: restore_plain_order<16>(to.data(), from.data(), batch, layout); break;
+  }
 }
 
 }  // namespace
@@ -64,26 +83,47 @@ Ref<Storage> Storage::allocate(int64_t bytes) {
   return storage;
 }
 
-Ref<Storage> Storage::allocate(int64_t bytes, Layout layout) {
-  if (layout.channels <= 1 || layout.positions <= 1 || bytes == 0) return allocate(bytes);
-  Ref<Storage> storage = make(bytes, 0);
-  storage->hidden_ = std::make_unique<Hidden>(layout, make_ref<Buffer>(bytes));
+Ref<Storage> Storage::allocate(int64_t bytes, std::optional<Layout> layout, Device device) {
+  return hiding(device.type == DeviceType::CPU ? allocate(bytes) : backend_of(device).allocate(bytes, device), layout);
+}
+
+Ref<Storage> Storage::hiding(Ref<Storage> buffer, std::optional<Layout> layout) {
+  if (!layout || layout->channels <= 1 || layout->positions <= 1 || buffer->bytes_ == 0) return buffer;
+  Ref<Storage> storage = make(buffer->bytes_, 0);
+  storage->device_ = buffer->device_;
+  storage->is_exposed_ = buffer->is_exposed_;
+  storage->hidden_ = std::make_unique<Hidden>(*layout, std::move(buffer));
   return storage;
 }
 
-Ref<Storage> Storage::borrow(void* data, int64_t bytes, void* owner, void (*release)(void*)) {
+Ref<Storage> Storage::own(void* data, int64_t bytes, void* owner, void (*release)(void*), Device device) {
   // An empty array may come with a null address, which here would mean that there is no data.
   Ref<Storage> storage = data != nullptr ? make(bytes, 0) : allocate(0);
   if (data != nullptr) storage->plain_ = static_cast<std::byte*>(data);
   storage->owner_ = owner;
   storage->release_ = release;
+  storage->device_ = device;
+  return storage;
+}
+
+Ref<Storage> Storage::borrow(void* data, int64_t bytes, void* owner, void (*release)(void*), Device device) {
+  Ref<Storage> storage = own(data, bytes, owner, release, device);
   storage->is_exposed_ = true;
   return storage;
+}
+
+Ref<Storage> Storage::part_of(Ref<Storage> whole, int64_t offset, int64_t bytes, std::optional<Layout> layout) {
+  check<ErrorKind::Index>(offset >= 0 && bytes >= 0 && bytes <= whole->bytes_ - offset, bytes,
+                          " bytes from the offset ", offset, " do not fit a storage of ", whole->bytes_);
+  std::byte* first = whole->expose() + offset;
+  const Device device = whole->device_;
+  return hiding(borrow(first, bytes, whole.leak(), release_storage, device), layout);
 }
 
 Ref<Storage> Storage::without_data(int64_t bytes) { return make(bytes, 0); }
 
 std::optional<Storage::Lease> Storage::lease(bool for_writing) {
+  settle();
   if (!layout()) return std::nullopt;
   std::unique_lock lock(hidden_->mutex);
   if (!hidden_->buffer) return std::nullopt;
@@ -93,25 +133,62 @@ std::optional<Storage::Lease> Storage::lease(bool for_writing) {
 }
 
 std::byte* Storage::make_plain() {
-  check(hidden_ != nullptr, "the tensor has no data: it is on the meta device, or an operator did not save it");
+  constexpr const char* kNoData =
+      "the tensor has no data: it is on the meta device, an operator did not save it, or the compiled call that was to "
+      "compute it failed";
+  check(hidden_ != nullptr, kNoData);
   const std::scoped_lock lock(hidden_->mutex);
-  if (!hidden_->buffer) return plain_data();
-  const Layout& layout = hidden_->layout;
-  Allocation plain(bytes_);
-  const int64_t batch = bytes_ / (layout.channels * layout.positions * layout.itemsize);
-  const std::byte* source = hidden_->buffer->memory.data();
-  switch (layout.itemsize) {
-    case 1: restore_plain_order<1>(plain.data(), source, batch, layout); break;
-    case 2: restore_plain_order<2>(plain.data(), source, batch, layout); break;
-    case 4: restore_plain_order<4>(plain.data(), source, batch, layout); break;
-    case 8: restore_plain_order<8>(plain.data(), source, batch, layout); break;
-    default: restore_plain_order<16>(plain.data(), source, batch, layout); break;
+  if (hidden_->buffer) {
+    Ref<Storage> plain = allocate(bytes_, std::nullopt, device_);
+    undo_layout(*plain, *hidden_->buffer, hidden_->layout);
+    hold_plain(std::move(plain));
+    hidden_->buffer = {};
+    ++conversions;
   }
-  memory_ = std::move(plain);
-  plain_.store(memory_.data(), std::memory_order_release);
-  hidden_->buffer = {};
-  ++conversions;
-  return memory_.data();
+  check(plain_data() != nullptr, kNoData);
+  return plain_data();
+}
+
+void Storage::hold_plain(Ref<Storage> memory) {
+  std::byte* data = memory->plain_data();
+  owner_ = memory.leak();
+  release_ = release_storage;
+  plain_.store(data, std::memory_order_release);
+}
+
+void Storage::fail_on_device() const {
+  fail<ErrorKind::Type>("the host cannot read the memory of a tensor on ", device_, ". Copy it with .cpu() first.");
+}
+
+uint64_t Storage::stamp() {
+  uint64_t none = 0;
+  if (stamp_ == none) stamp_.compare_exchange_strong(none, ++last_stamp);
+  return stamp_;
+}
+
+void Storage::give_up_memory() {
+  if (plain_data() != nullptr) hidden_ = nullptr;
+  if (hidden_ != nullptr) hidden_->buffer = {};
+  plain_ = nullptr;
+  memory_ = {};
+  if (release_ != nullptr) std::exchange(release_, nullptr)(std::exchange(owner_, nullptr));
+}
+
+void Storage::take_memory_of(Ref<Storage> donor) {
+  check(donor->bytes_ >= bytes_ && (!donor->layout() || donor->layout() == layout()),
+        "a compiled graph gave a result another size or layout than it had planned");
+  if (donor->layout()) {
+    hidden_->buffer = donor->hidden_->buffer;
+  } else {
+    // Straight from whoever has the memory, so that handing it on in a loop builds no chain.
+    const bool is_lent = donor->release_ == release_storage && !donor->is_exposed_;
+    hold_plain(is_lent ? Ref<Storage>::share(static_cast<Storage*>(donor->owner_)) : std::move(donor));
+  }
+}
+
+std::pair<void*, void (*)(void*)> Storage::owner() {
+  if (const std::optional<Lease> hidden = lease(false)) return hidden->buffer->owner();
+  return release_ == release_storage ? static_cast<Storage*>(owner_)->owner() : std::pair(owner_, release_);
 }
 
 int64_t Storage::conversion_count() { return conversions; }

@@ -1,6 +1,7 @@
 #include "core/tensor.h"
 
 #include "core/access.h"
+#include "core/device_backend.h"
 #include "core/spare_blocks.h"
 
 namespace rushlight {
@@ -43,16 +44,12 @@ int64_t checked_bytes(int64_t elements, DType dtype, Ints sizes) {
 Tensor allocate(Ints sizes, Ints strides, int64_t elements, DType dtype, Device device,
                 std::optional<Layout> layout = std::nullopt) {
   const int64_t bytes = checked_bytes(elements, dtype, sizes);
-  Ref<Storage> storage;
-  if (device.type == DeviceType::CPU) {
-    storage = layout ? Storage::allocate(bytes, {layout->channels, layout->positions, itemsize(dtype)})
-                     : Storage::allocate(bytes);
-  } else {
-    check(device.type == DeviceType::Meta, "cannot make a tensor on ", device,
-          ": this build of Rushlight has no CUDA back end");
-    storage = Storage::without_data(bytes);
-  }
-  return assemble(std::move(storage), sizes, strides, 0, dtype, {device.type});
+  const bool has_memory_of_its_own = device.type != DeviceType::CPU && device.type != DeviceType::Meta;
+  device = has_memory_of_its_own ? backend_of(device).resolve(device) : Device{device.type};
+  if (layout) layout->itemsize = itemsize(dtype);
+  Ref<Storage> storage =
+      device.type == DeviceType::Meta ? Storage::without_data(bytes) : Storage::allocate(bytes, layout, device);
+  return assemble(std::move(storage), sizes, strides, 0, dtype, device);
 }
 
 void check_strides(Ints sizes, Ints strides) {

@@ -46,7 +46,8 @@ struct TensorImpl : RefCounted {
   Ref<TensorImpl> base;       ///< of a view: the tensor at the root of its chain of views
   bool follows_base = false;  ///< false for a view that was made without gradients
   bool requires_grad = false;
-  uint32_t epoch = 0;  ///< counts changes of history; a view holds the count at which it last saw its base
+  bool is_weight = false;  ///< a parameter or buffer, from which a compiler may derive constants
+  uint32_t epoch = 0;      ///< counts changes of history; a view holds the count at which it last saw its base
   std::unique_ptr<Attachment> autograd;
 
   // Maintained by the bindings.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/host.h"
+#include "dispatch/backlog.h"
 #include "dispatch/complex.h"
 #include "dispatch/history.h"
 #include "dispatch/modes.h"
@@ -65,8 +66,18 @@ bool runs_as_composite(const Op& op, const Survey& found) {
   return !kernel_of(op, found.device.type);
 }
 
+/// Pays what another thread owes them now, as that cannot be done from within a parallel region.
+void settle_arguments(Args args) {
+  for (const Value& value : args) {
+    for (const Tensor& tensor : value.tensors()) {
+      if (tensor.defined()) tensor.storage().settle();
+    }
+  }
+}
+
 /// Returns the results that the kernel made itself, if any.
-[[gnu::always_inline]] inline Tensors launch(const Op& op, Args args, TensorList results, const Survey& found) {
+[[gnu::always_inline]] inline Tensors launch(const Op& op, Args args, TensorList results, const Survey& found,
+                                             bool is_in_place = false) {
   Device device = found.device;
   int64_t written = 0;
   for (const Tensor& result : results) {
@@ -77,7 +88,11 @@ bool runs_as_composite(const Op& op, const Survey& found) {
   if (!results.empty() && (written == 0 || device.type == DeviceType::Meta)) return {};
   const Kernel& kernel = kernel_of(op, device.type);
   check<ErrorKind::NotImplemented>(static_cast<bool>(kernel), op.name(), " has no kernel for the device ", device);
+  if (modes.backlog != nullptr) [[unlikely]] {
+    if (modes.backlog->note(op, args, results, is_in_place)) return {};
+  }
   if (found.elements + written < kElementsWorthUnlocking) return kernel({op, results}, args);
+  settle_arguments(args);
   const HostUnlocked unlocked;
   return kernel({op, results}, args);
 }
@@ -86,7 +101,7 @@ void announce_written_arguments(const Op& op, Args args) {
   for (int64_t i = 0; i < args.size(); ++i) {
     if (!op.schema().parameters[i].is_written) continue;
     for (const Tensor& tensor : args[i].tensors()) {
-      if (tensor.defined()) announce_write(tensor);
+      if (tensor.defined()) announce_write(tensor, modes.backlog);
     }
   }
 }
@@ -109,7 +124,7 @@ Tensors compute(const Op& op, Args args, const Survey& found) {
   if (results.empty()) {
     results = launch(op, args, {}, found);
   } else {
-    launch(op, args, results, found);
+    launch(op, args, results, found, op.has(Updates));
   }
   return results;
 }
@@ -169,8 +184,8 @@ void launch_into(const Op& op, Args args, const Tensor& target, const Survey& fo
       return;
     }
   }
-  announce_write(target);
-  launch(op, args, {&target, 1}, found);
+  announce_write(target, modes.backlog);
+  launch(op, args, {&target, 1}, found, true);
 }
 
 void copy_into(const Tensor& target, const Tensor& result) {
@@ -305,8 +320,8 @@ void call_out(const Op& op, Args args, TensorList outs) {
         "out= does not support automatic differentiation, but an argument requires grad");
   for (const Tensor& out : outs) check_is_strided(out, "out=");
   const bool is_direct = op.has(Pointwise) && outs.size() == 1 && !found.has_sparse && modes.interceptor == nullptr &&
-                         !runs_as_composite(op, found) && outs[0].device() == found.device &&
-                         outs[0].sizes() == pointwise_shape(args);
+                         modes.backlog == nullptr && !runs_as_composite(op, found) &&
+                         outs[0].device() == found.device && outs[0].sizes() == pointwise_shape(args);
   if (is_direct) {
     if (op.check) op.check(args);
     check_can_hold(outs[0], outs[0].sizes(), pointwise_result_dtype(op, args));

@@ -7,6 +7,8 @@
 
 namespace rushlight {
 
+class Backlog;
+
 enum class CallForm : uint8_t { Plain, InPlace, Out };
 
 /// Sees every operator call on its thread, nested ones included, so that a mode needs no list of operators.
@@ -34,6 +36,8 @@ struct Modes {
   /// Whether calls are steps of an operator or of its gradient, rather than the user's. Only kept up for autocast.
   bool is_inside_operator = false;
   Interceptor* interceptor = nullptr;
+  /// While this is set, kernels are put off (`backlog.h`).
+  Backlog* backlog = nullptr;
 };
 
 inline constinit thread_local Modes modes;

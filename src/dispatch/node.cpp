@@ -1,5 +1,6 @@
 #include "dispatch/node.h"
 
+#include "dispatch/backlog.h"
 #include "dispatch/history.h"
 #include "dispatch/modes.h"
 #include "dispatch/sparse.h"
@@ -10,6 +11,10 @@ namespace {
 std::atomic<uint64_t> next_sequence{0};
 
 }  // namespace
+
+void Hooks::remove(const Hook& hook) {
+  std::erase_if(hooks_, [&](const Ref<Hook>& entry) { return entry.get() == &hook; });
+}
 
 void Hooks::run(Tensors& grads, TensorList context) const {
   // A copy, because a hook may add hooks.
@@ -32,6 +37,7 @@ Edge Node::add_output(const Tensor& tensor) {
   if (outputs.empty()) {
     sequence_ = next_sequence.fetch_add(1, std::memory_order_relaxed);
     if (find_origin != nullptr) origin = find_origin();
+    if (modes.backlog != nullptr && !is_leaf()) scope = modes.backlog->backward_scope();
   }
   outputs.push_back({.sizes = tensor.sizes(), .dtype = tensor.dtype(), .device = tensor.device()});
   return {Ref<Node>::share(this), static_cast<int32_t>(outputs.size() - 1)};

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "core/function_ref.h"
 #include "core/tensor.h"
 
 namespace rushlight {
@@ -27,6 +28,7 @@ class Hook : public RefCounted {
 class Hooks {
  public:
   void add(Ref<Hook> hook) { hooks_.push_back(std::move(hook)); }
+  void remove(const Hook& hook);
   void run(Tensors& grads, TensorList context = {}) const;
   bool empty() const { return hooks_.empty(); }
   const std::vector<Ref<Hook>>& all() const { return hooks_; }
@@ -45,6 +47,13 @@ class Origin : public RefCounted {
 using FindOrigin = Ref<Origin> (*)();
 /// While this is set, each new node on any thread keeps what it returns. The host's lock guards it.
 inline constinit FindOrigin find_origin = nullptr;
+
+/// How a backward pass goes on once it has come to a node that a compiled call made.
+class BackwardScope : public RefCounted {
+ public:
+  virtual ~BackwardScope() = default;
+  virtual void run_backward(FunctionRef<void()> rest_of_pass) = 0;
+};
 
 /// One step of a recorded computation. Its outputs are those of the forward pass; its edges lead to the inputs.
 class Node : public RefCounted {
@@ -80,6 +89,8 @@ class Node : public RefCounted {
   Hooks before;  ///< given the outputs' gradients
   Hooks after;   ///< given the inputs' gradients, with the outputs' as context
   Ref<Origin> origin;
+  Ref<BackwardScope> scope;
+  void* stream = nullptr;  ///< on a GPU, that of the forward pass
 
  protected:
   Node() = default;
@@ -98,6 +109,7 @@ class LeafNode final : public Node {
   bool is_leaf() const override { return true; }
 
   Hooks after_accumulation;  ///< given the tensor as context
+  Hooks settled;             ///< the same, once the user's hooks are done with `.grad`
 };
 
 /// What a user's hook keeps in place of a saved tensor.

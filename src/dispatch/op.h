@@ -49,6 +49,7 @@ enum Trait : uint32_t {
   CastsLow = 1U << 27U,
   CastsFloat32 = 1U << 28U,
   CastsWidest = 1U << 29U,
+  CastsFloat32OnGpu = 1U << 30U,
 };
 
 /// What a gradient rule is given. A rule that only needs `grad()` can take a `const Tensor&` instead.

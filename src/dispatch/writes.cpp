@@ -17,9 +17,10 @@ ByteRange range_of(const Tensor& tensor, const std::byte* storage_start) {
 
 }  // namespace
 
-void announce_write(const Tensor& target) {
+void announce_write(const Tensor& target, const Debt* writer) {
   check(!target.storage().is_read_only(),
         "the tensor shares the memory of a read-only array, and cannot be written. Clone it first.");
+  target.storage().prepare_for_write(writer);
   target.bump_version();
 }
 

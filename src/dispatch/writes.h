@@ -6,8 +6,9 @@
 namespace rushlight {
 
 /// Call it before a kernel writes to the tensor, as one that raises may have changed some elements already. It moves
-/// the version on, and raises if the memory is read-only.
-void announce_write(const Tensor& target);
+/// the version on, and raises if the memory is read-only. Work that was put off and needs the old values runs first,
+/// unless it is that of `writer`.
+void announce_write(const Tensor& target, const Debt* writer = nullptr);
 
 /// Raises if several of the tensor's elements are plainly one in memory, as after `expand`.
 void check_elements_are_distinct(const Tensor& target);

@@ -45,6 +45,7 @@ Tensor read_array(const Source& source, int64_t offset, Ints sizes, DType dtype)
 }
 
 Ref<Storage> in_plain_order(const Ref<Storage>& storage) {
+  storage->settle();
   const std::optional<Layout> layout = storage->layout();
   if (!layout) return storage;
   if (storage->bytes() == 0) return Storage::allocate(0);

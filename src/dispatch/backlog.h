@@ -1,0 +1,28 @@
+// Putting kernels off, so that a compiler can see many before it runs any.
+#pragma once
+
+#include "dispatch/modes.h"
+#include "dispatch/node.h"
+
+namespace rushlight {
+
+/// The launches that a thread has put off. While `modes.backlog` names one, `call` offers it each launch.
+class Backlog : public Debt {
+ public:
+  /// Notes a launch that fills new `results`, or else, if `is_in_place`, writes to its first argument. False if the
+  /// caller must launch the kernel after all, in which case everything earlier has run.
+  virtual bool note(const Op& op, Args args, TensorList results, bool is_in_place) = 0;
+  /// For the autograd nodes that are made meanwhile.
+  virtual Ref<BackwardScope> backward_scope() = 0;
+
+ protected:
+  Backlog() = default;
+  ~Backlog() = default;
+};
+
+/// Call it before reading or changing state that kernels depend on and that is not a tensor, such as a generator's.
+inline void pay_backlog() {
+  if (modes.backlog != nullptr) modes.backlog->pay();
+}
+
+}  // namespace rushlight
