@@ -65,10 +65,11 @@ _overridable.open_functions("rushlight", ["as_tensor", "asarray", "tensor"], to_
 
 
 # The functions whose modules load on first use.
-_HOMES = {"fit": "training", "load": "serialization", "save": "serialization"}
+_HOMES = {"compile": "compiler", "fit": "training", "load": "serialization", "save": "serialization"}
 
 # Editors and type checkers cannot see what `__getattr__` loads.
 if _typing.TYPE_CHECKING:
+    from rushlight import compiler as compiler
     from rushlight import cpu as cpu
     from rushlight import distributions as distributions
     from rushlight import fft as fft
@@ -87,6 +88,7 @@ if _typing.TYPE_CHECKING:
     from rushlight import torch_version as torch_version
     from rushlight import types as types
     from rushlight import vision as vision
+    from rushlight.compiler import compile as compile
     from rushlight.serialization import load as load
     from rushlight.serialization import save as save
     from rushlight.training import fit as fit

@@ -15,10 +15,6 @@
 namespace rushlight {
 namespace {
 
-// Kernels that touch fewer elements keep the host's lock: they take a few microseconds, and getting the lock back
-// from a busy Python thread takes milliseconds.
-constexpr int64_t kElementsWorthUnlocking = 32768;
-
 /// What one pass over the tensor arguments finds.
 struct Survey {
   Device device;
@@ -67,10 +63,10 @@ bool runs_as_composite(const Op& op, const Survey& found) {
 }
 
 /// Pays what another thread owes them now, as that cannot be done from within a parallel region.
-void settle_arguments(Args args) {
+void settle_with_other_threads(Args args) {
   for (const Value& value : args) {
     for (const Tensor& tensor : value.tensors()) {
-      if (tensor.defined()) tensor.storage().settle();
+      if (tensor.defined() && tensor.storage().debt() != modes.backlog) tensor.storage().settle();
     }
   }
 }
@@ -88,11 +84,11 @@ void settle_arguments(Args args) {
   if (!results.empty() && (written == 0 || device.type == DeviceType::Meta)) return {};
   const Kernel& kernel = kernel_of(op, device.type);
   check<ErrorKind::NotImplemented>(static_cast<bool>(kernel), op.name(), " has no kernel for the device ", device);
-  if (modes.backlog != nullptr) [[unlikely]] {
-    if (modes.backlog->note(op, args, results, is_in_place)) return {};
+  if (backlogs_in_use.load(std::memory_order_relaxed) != 0) [[unlikely]] {
+    settle_with_other_threads(args);
+    if (modes.backlog != nullptr && modes.backlog->note(op, args, results, is_in_place)) return {};
   }
   if (found.elements + written < kElementsWorthUnlocking) return kernel({op, results}, args);
-  settle_arguments(args);
   const HostUnlocked unlocked;
   return kernel({op, results}, args);
 }

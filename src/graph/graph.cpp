@@ -117,4 +117,28 @@ void encode(const Variable& variable, Key& key) {
                          layout.positions, layout.itemsize, variable.is_steady ? 1 : 0});
 }
 
+void encode_call(const Step& step, Key& key) {
+  key.insert(key.end(), {static_cast<int64_t>(step.op->id()), step.is_in_place ? 1 : 0});
+  for (const Argument& argument : step.arguments) {
+    argument.encode_form(key);
+    key.insert(key.end(), argument.variables().begin(), argument.variables().end());
+  }
+}
+
+Key key_of(const Graph& graph) {
+  Key key{std::ssize(graph.variables), std::ssize(graph.steps), std::ssize(graph.inputs)};
+  for (const Variable& variable : graph.variables) {
+    encode(variable, key);
+    key.push_back(variable.alias_of);
+  }
+  for (const Step& step : graph.steps) {
+    encode_call(step, key);
+    key.push_back(step.results.size());
+    key.insert(key.end(), step.results.begin(), step.results.end());
+  }
+  key.insert(key.end(), graph.inputs.begin(), graph.inputs.end());
+  key.insert(key.end(), graph.outputs.begin(), graph.outputs.end());
+  return key;
+}
+
 }  // namespace rushlight::graph

@@ -29,6 +29,9 @@ struct Variable {
   /// Describes `tensor`, and keeps none of its data.
   static Variable like(const Tensor& tensor);
 
+  /// The memory from its first element to its last.
+  int64_t bytes() const { return extent(model.sizes(), model.strides()) * model.itemsize(); }
+
   /// The shape, strides, dtype and device that were seen, with no data. Undefined if they are not known.
   Tensor model{};
   /// The hidden layout of the storage.
@@ -134,6 +137,8 @@ struct Graph {
     variables.push_back(std::move(variable));
     return static_cast<Id>(variables.size() - 1);
   }
+  /// In a lowered graph, the first variable that has the same storage.
+  Id root(Id id) const { return variables[id].alias_of == kAbsent ? id : variables[id].alias_of; }
 
   std::vector<Variable> variables;
   std::vector<Step> steps;
@@ -146,5 +151,9 @@ std::vector<Ids> last_uses(const Graph& graph);
 
 /// Appends the description of a variable, apart from its name.
 void encode(const Variable& variable, Key& key);
+/// Appends the record that a step calls, and its arguments.
+void encode_call(const Step& step, Key& key);
+/// Of a lowered graph.
+Key key_of(const Graph& graph);
 
 }  // namespace rushlight::graph

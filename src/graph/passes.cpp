@@ -18,25 +18,18 @@ std::multimap<Stage, void (*)(Editor&)>& passes() {
   return registered;
 }
 
-int64_t bytes_of(const Tensor& model) { return extent(model.sizes(), model.strides()) * model.itemsize(); }
-
-Id root_of(const Graph& graph, Id id) {
-  return graph.variables[id].alias_of == kAbsent ? id : graph.variables[id].alias_of;
-}
-
 /// Drops the steps whose results and writes nobody sees.
 void remove_dead_steps(Graph& graph) {
   std::vector<bool> is_needed(graph.variables.size());
   std::vector<bool> is_storage_seen(graph.variables.size());
-  const auto need = [&](Id id) { is_needed[id] = is_storage_seen[root_of(graph, id)] = true; };
+  const auto need = [&](Id id) { is_needed[id] = is_storage_seen[graph.root(id)] = true; };
   std::ranges::for_each(graph.inputs, need);
   std::ranges::for_each(graph.outputs, need);
   std::vector<Step> kept;
   for (auto step = graph.steps.rbegin(); step != graph.steps.rend(); ++step) {
-    const bool is_live =
-        step->is_random() ||
-        std::ranges::any_of(step->results, [&](Id id) { return id != kAbsent && is_needed[id]; }) ||
-        std::ranges::any_of(step->written(), [&](Id id) { return is_storage_seen[root_of(graph, id)]; });
+    const bool is_live = step->is_random() ||
+                         std::ranges::any_of(step->results, [&](Id id) { return id != kAbsent && is_needed[id]; }) ||
+                         std::ranges::any_of(step->written(), [&](Id id) { return is_storage_seen[graph.root(id)]; });
     if (!is_live) continue;
     step->for_each_read(need);
     kept.push_back(std::move(*step));
@@ -71,11 +64,11 @@ void Editor::note_steadiness(const Step& step) {
   int64_t room = kAlwaysWorthKeeping;
   step.for_each_read([&](Id id) {
     is_foldable = is_foldable && is_steady(id);
-    room += kMostGrowth * bytes_of(model(id));
+    room += kMostGrowth * variable(id).bytes();
   });
   for (const Id id : step.results) {
     if (id == kAbsent) continue;
-    room -= bytes_of(model(id));
+    room -= variable(id).bytes();
     is_foldable = is_foldable && room >= 0 && !is_output(id) && !is_written(id);
   }
   for (const Id id : step.results) {
@@ -111,7 +104,7 @@ Id Editor::emit_before(int32_t index, const Op& op, std::vector<Argument> argume
   step.for_each_read([&](Id id) {
     const Tensor& seen = model(id);
     if (seen.device().type != DeviceType::CPU) device = seen.device();
-    Ref<Storage> nothing = Storage::without_data(seen.offset() * seen.itemsize() + bytes_of(seen));
+    Ref<Storage> nothing = Storage::without_data(seen.offset() * seen.itemsize() + variable(id).bytes());
     stand_ins[id] =
         Tensor::over(std::move(nothing), seen.sizes(), seen.strides(), seen.offset(), seen.dtype(), {DeviceType::Meta});
   });

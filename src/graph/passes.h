@@ -30,12 +30,14 @@ class Editor {
   /// -1 for an input, and for a variable that this pass added.
   int32_t producer(Id id) const { return id < std::ssize(producers_) ? producers_[id] : -1; }
   /// The steps that name the variable itself, in order, each once. A view of it is such a step.
-  List<int32_t> readers(Id id) const { return id < std::ssize(readers_) ? List<int32_t>(readers_[id]) : List<int32_t>(); }
+  List<int32_t> readers(Id id) const {
+    return id < std::ssize(readers_) ? List<int32_t>(readers_[id]) : List<int32_t>();
+  }
   /// The one step that needs the variable. -1 if there are several or none, or if it is an output or is written.
   int32_t sole_reader(Id id) const;
   bool is_output(Id id) const { return id < std::ssize(is_output_) && is_output_[id]; }
   /// The first variable that has the same storage.
-  Id root(Id id) const { return variable(id).alias_of == kAbsent ? id : variable(id).alias_of; }
+  Id root(Id id) const { return graph_.root(id); }
   /// Whether a step strictly between these two writes to the variable's storage. A read may move over no such step.
   bool is_written_between(Id id, int32_t first, int32_t last) const;
   bool is_written(Id id) const { return is_written_between(id, -1, step_count()); }

@@ -158,7 +158,7 @@ void Subscript::write(const Value& value) {
   if (!value.is_tensor()) {
     // As in PyTorch, a number that is too large for a 16-bit float becomes infinite.
     value.scalar().check_fits(is_inexact(target.dtype()) ? compute_dtype(target.dtype()) : target.dtype());
-    if (indices_.empty() && is_plain_element(target)) {
+    if (indices_.empty() && is_plain_element(target) && modes.backlog == nullptr) {
       // Loops over elements feel the cost of a call.
       announce_write(target);
       value.scalar().store(Access::write(target).data(), target.dtype());

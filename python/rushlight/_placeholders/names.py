@@ -28,15 +28,6 @@ HINTS: dict[str, dict[str, object]] = {
     "_dynamo._trace_wrapped_higher_order_op": {"TransformGetItemToIndex": kinds.no_context},
     "_dynamo.config": {},
     "_dynamo.utils": {"is_compile_supported": kinds.false},
-    "compiler": {
-        "allow_in_graph": kinds.unchanged,
-        "assume_constant_result": kinds.unchanged,
-        "disable": kinds.decorator,
-        "is_compiling": kinds.false,
-        "is_dynamo_compiling": kinds.false,
-        "is_exporting": kinds.false,
-        "reset": kinds.nothing,
-    },
     "distributed": {"is_available": kinds.false, "is_initialized": kinds.false},
     "fx": {"wrap": kinds.unchanged},
     "fx.graph_module": {"_USER_PRESERVED_ATTRIBUTES_KEY": "_user_preserved_attributes"},
@@ -74,7 +65,7 @@ HINTS: dict[str, dict[str, object]] = {
 
 # These raise NotImplementedError when they are called. A capital letter marks a class.
 REFUSED = {
-    "": "Event Stream compile vmap",
+    "": "Event Stream vmap",
     "ao.quantization": "DeQuantStub QuantStub",
     "cuda": "CUDAGraph Stream StreamContext default_stream graph stream",
     "distributed.tensor": "DTensor",

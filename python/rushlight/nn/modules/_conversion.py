@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, cast
 from rushlight import _C
 from rushlight._C import Tensor
 from rushlight.autograd import no_grad
+from rushlight.nn.modules import _members
 from rushlight.nn.parameter import Parameter, UninitializedTensorMixin, is_lazy
 
 if TYPE_CHECKING:
@@ -57,6 +58,7 @@ def convert_own_tensors(module: Module, convert: Conversion) -> None:
     for name, buffer in module._buffers.items():
         if buffer is not None:
             module._buffers[name] = _converted_lazy(buffer, convert) if is_lazy(buffer) else convert(buffer)
+    _members.mark_weights(module)
 
 
 def _converted_lazy(tensor: UninitializedTensorMixin, convert: Conversion) -> Tensor:

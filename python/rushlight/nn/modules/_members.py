@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+from rushlight import _C
+
 if TYPE_CHECKING:
     from rushlight.nn.modules._hooks import Hooks
     from rushlight.nn.modules.module import Module
@@ -54,6 +56,13 @@ def enter(module: Module, table: str, name: str, value: object, hooks: Hooks) ->
         if substitute is not None:
             value = substitute
     module.__dict__[table][name] = value
+    _C._mark_weight(value)
+
+
+def mark_weights(module: Module) -> None:
+    """Tells the compiler that the module's own tensors seldom change, so that it is worth folding what they give."""
+    for tensor in (*module._parameters.values(), *module._buffers.values()):
+        _C._mark_weight(tensor)
 
 
 def vacate(module: Module, name: str, new_table: str) -> None:

@@ -61,6 +61,8 @@ class Module:
     call_super_init = False
     #: Saved with a state dict, so that `_load_from_state_dict` can recognise an older format.
     _version = 1
+    #: What `compile` leaves.
+    _compiled_plans: Any = None
 
     training: bool
     _parameters: dict[str, Parameter | None]
@@ -88,6 +90,7 @@ class Module:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(_fresh_attributes() | state)
+        _members.mark_weights(self)
 
     # Calling
 
@@ -95,7 +98,16 @@ class Module:
         """The computation. Call the module itself rather than this, or its hooks are skipped."""
         raise NotImplementedError(f"{type(self).__name__} cannot be called, because it does not define forward")
 
+    def compile(self, **settings: Any) -> None:
+        """Compiles this module in place, so that its state dict keeps its keys. `rushlight.compile` has the settings."""
+        from rushlight import compiler
+
+        wrapper = compiler.compile(self, **settings)
+        self.__dict__["_compiled_plans"] = None if wrapper is self else wrapper._compiled_plans
+
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if self._compiled_plans is not None:
+            return self._compiled_plans.call(_hooks.HookedCall(self, args, kwargs).run, (), {})
         if (
             self._forward_pre_hooks
             or self._forward_hooks

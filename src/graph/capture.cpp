@@ -1,0 +1,206 @@
+// The backlog of a compiled call.
+//
+// The program runs as it would eagerly, down to the point where a kernel would start, so nothing that it does can go
+// stale. What remains is to run the kernels before anyone could tell that they had not: before a storage that waits for
+// one is used, and before a storage that one will read is written, by this thread or another.
+#include "graph/capture.h"
+
+#include <omp.h>
+
+#include <algorithm>
+
+#include "core/host.h"
+#include "graph/lowering.h"
+
+namespace rushlight::graph {
+namespace {
+
+// Bounds the memory that a long loop holds, and is many times the steps of a large model's backward pass.
+constexpr size_t kMostSteps = 16384;
+
+constinit thread_local bool is_running_plan = false;
+
+/// Kernels and passes see none of the program's modes.
+class PlanScope {
+ public:
+  PlanScope() : outer_(std::exchange(modes, {.grad_enabled = false})) { is_running_plan = true; }
+  PlanScope(const PlanScope&) = delete;
+  PlanScope& operator=(const PlanScope&) = delete;
+  ~PlanScope() {
+    modes = outer_;
+    is_running_plan = false;
+  }
+
+ private:
+  Modes outer_;
+};
+
+/// Tells the program's own reads of a value from those that an operator makes.
+class OperatorDepth final : public Interceptor {
+ public:
+  OperatorDepth() { set_active(true); }
+  bool is_outside() const { return depth_ == 0; }
+
+ private:
+  Tensors intercept(const Op& /*op*/, Args args, CallForm /*form*/, FunctionRef<Tensors(Args)> proceed) override {
+    const std::unique_ptr<int, void (*)(int*)> leave(&++depth_, [](int* depth) { --*depth; });
+    return proceed(args);
+  }
+
+  int depth_ = 0;
+};
+
+template <class Predicate>
+bool any_tensor(Args args, const Predicate& predicate) {
+  return std::ranges::any_of(args, [&](const Value& value) {
+    return std::ranges::any_of(value.tensors(),
+                               [&](const Tensor& tensor) { return tensor.defined() && predicate(tensor); });
+  });
+}
+
+class Capture final : public Backlog {
+ public:
+  /// Captures are kept for good and used again, as another thread may be about to pay one whose call has just ended.
+  static Capture& take() {
+    Storage::pay_claimants = pay_claimants;
+    ++backlogs_in_use;
+    for (Capture* capture = first; capture != nullptr; capture = capture->next_) {
+      if (!capture->is_taken_.exchange(true)) return *capture;
+    }
+    auto* capture = new Capture;
+    capture->next_ = first;
+    while (!first.compare_exchange_weak(capture->next_, capture)) {
+    }
+    return *capture;
+  }
+
+  void run(Compiled& owner, bool is_backward, FunctionRef<void()> function) {
+    std::optional<OperatorDepth> depth;
+    owner_ = Ref<Compiled>::share(&owner);
+    is_backward_ = is_training_ = is_backward;
+    strict_ = owner.must_be_whole() && !is_backward ? &depth.emplace() : nullptr;
+    modes.backlog = this;
+    // What came before an exception still happens, and if a kernel fails, that came first.
+    try {
+      function();
+    } catch (...) {
+      end();
+      throw;
+    }
+    end();
+  }
+
+  bool note(const Op& op, Args args, TensorList results, bool is_in_place) override {
+    const auto lock = lock_politely(mutex_);
+    if (lowering_ && any_tensor(args, [&](const Tensor& tensor) { return !lowering_->can_name(tensor); }))
+      flush_locked();
+    if (!lowering_) lowering_.emplace(*this);
+    if (!can_put_off(op, args, results, is_in_place)) {
+      flush_locked();
+      return false;
+    }
+    lowering_->add(op, args, results, is_in_place);
+    // NumPy or another process could write to such memory at any moment, and nothing would tell.
+    const bool touches_outside = any_tensor(args, [](const Tensor& tensor) { return tensor.storage().is_exposed(); });
+    if (touches_outside || lowering_->step_count() >= kMostSteps) flush_locked();
+    return true;
+  }
+
+  void flush() override {
+    if (is_running_plan || omp_in_parallel() != 0) return;
+    const auto lock = lock_politely(mutex_);
+    flush_locked();
+  }
+
+  void pay() override {
+    check(
+        modes.backlog != this || strict_ == nullptr || !strict_->is_outside(),
+        "this line needs the values of a tensor that the compiled function computes, which would split its graph, but "
+        "fullgraph is True. Use torch.where in place of a branch, or compile without fullgraph.");
+    flush();
+  }
+
+  Ref<BackwardScope> backward_scope() override {
+    is_training_ = true;
+    return owner_;
+  }
+
+ private:
+  static void pay_claimants(Storage& storage, const Debt* except) {
+    if (is_running_plan) return;
+    for (Capture* capture = first; capture != nullptr; capture = capture->next_) {
+      if (capture == except || !capture->is_taken_) continue;
+      const auto lock = lock_politely(capture->mutex_);
+      if (capture->lowering_ && capture->lowering_->knows(storage)) capture->flush_locked();
+    }
+  }
+
+  bool can_put_off(const Op& op, Args args, TensorList results, bool is_in_place) const {
+    // The caller owns a generator, and may look at it.
+    if (std::ranges::count(args, Value::Kind::Generator, &Value::kind) > 0) return false;
+    if (is_in_place) return true;
+    // Otherwise the kernel makes its own results, whose shapes depend on the data.
+    if (results.empty()) return std::ranges::any_of(op.schema().parameters, &Parameter::is_written);
+    return std::ranges::all_of(
+        results, [&](const Tensor& result) { return !result.defined() || lowering_->can_postpone(result); });
+  }
+
+  void flush_locked() {
+    if (!lowering_) return;
+    std::exception_ptr failure;
+    try {
+      if (lowering_->step_count() > 0) failure = run_plan(*lowering_);
+    } catch (...) {
+      failure = std::current_exception();
+    }
+    lowering_.reset();
+    if (failure) std::rethrow_exception(failure);
+  }
+
+  std::exception_ptr run_plan(Lowering& lowering) {
+    const Graph& graph = lowering.close(is_training_);
+    int64_t elements = 0;
+    for (const Variable& variable : graph.variables) elements += variable.model.numel();
+    std::optional<HostUnlocked> unlocked;
+    if (elements >= kElementsWorthUnlocking) unlocked.emplace();
+    const PlanScope scope;
+    const std::shared_ptr<const Plan> plan = owner_->plan_for(graph, is_backward_);
+    std::vector<Tensor> tensors = lowering.take_inputs();
+    const std::exception_ptr failure = plan->run(tensors, owner_->constants());
+    lowering.deliver(tensors);
+    return failure;
+  }
+
+  void end() {
+    modes.backlog = nullptr;
+    const std::unique_ptr<Capture, void (*)(Capture*)> give_back(this, [](Capture* capture) {
+      capture->owner_ = {};
+      capture->is_taken_ = false;
+      --backlogs_in_use;
+    });
+    flush();
+  }
+
+  static inline constinit std::atomic<Capture*> first{nullptr};
+
+  Capture* next_ = nullptr;
+  std::atomic<bool> is_taken_{true};
+  std::mutex mutex_;
+  std::optional<Lowering> lowering_;
+  Ref<Compiled> owner_;
+  const OperatorDepth* strict_ = nullptr;
+  bool is_backward_ = false;
+  std::atomic<bool> is_training_{false};  // then trainable weights are about to change
+};
+
+}  // namespace
+
+void capture(Compiled& owner, bool is_backward, FunctionRef<void()> function) {
+  if (modes.backlog != nullptr) {
+    function();
+  } else {
+    Capture::take().run(owner, is_backward, function);
+  }
+}
+
+}  // namespace rushlight::graph

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "graph/folding.h"
+
+namespace rushlight::graph {
+
+/// A lowered graph, compiled.
+class Plan {
+ public:
+  explicit Plan(const Graph& captured) : Plan(captured, optimized(captured)) {}
+
+  const Graph& captured() const { return captured_; }
+  /// What runs on each call. The results of folds are among its inputs.
+  const Schedule& schedule() const { return schedule_; }
+  const std::vector<Fold>& folds() const { return folds_; }
+
+  /// Replaces the inputs with the outputs. Those that a failure kept from being computed are undefined.
+  std::exception_ptr run(std::vector<Tensor>& tensors, Constants& constants) const;
+
+ private:
+  static Graph optimized(Graph graph);
+  Plan(Graph captured, Graph graph)
+      : captured_(std::move(captured)), folds_(cut_out_folds(graph)), schedule_(std::move(graph)) {}
+
+  Graph captured_;
+  std::vector<Fold> folds_;
+  Schedule schedule_;
+};
+
+}  // namespace rushlight::graph
