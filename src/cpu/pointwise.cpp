@@ -7,6 +7,7 @@
 #include "cpu/backend.h"
 #include "cpu/convert.h"
 #include "cpu/lanes.h"
+#include "cpu/pointwise_choice.h"
 #include "dispatch/pointwise.h"
 
 namespace rushlight::cpu {
@@ -236,19 +237,16 @@ std::pair<DType, BlockFunction> choose_lanes(const BlockFunctions& functions, DT
 
 void run(const Launch& launch, Args args) {
   const DType dtype = operand_dtype(launch.op, args);
-  const BlockFunctions& general = (is_complex(dtype) ? complex_functions_by_op : functions_by_op)[launch.op.id()];
-  const BlockFunctions* shortcut = general.shortcut != nullptr ? general.shortcut(args) : nullptr;
-  const BlockFunctions& functions = shortcut != nullptr ? *shortcut : general;
-  const std::pair lanes = choose_lanes(functions, dtype);
-  if (lanes.second == nullptr) fail_not_implemented(dtype);
+  const ChosenFunction chosen = choose_function(launch.op, args, dtype);
+  if (chosen.function == nullptr) fail_not_implemented(dtype);
   const auto evaluate = [&]<class T>() {
-    Evaluation<T>(launch.op, args, dtype, lanes.second).write_to(launch.results[0], functions.cost);
+    Evaluation<T>(launch.op, args, dtype, chosen.function).write_to(launch.results[0], chosen.cost);
   };
-  switch (lanes.first) {
+  switch (chosen.lanes) {
     case DType::Bool: return evaluate.operator()<bool>();
     case DType::Float16: return evaluate.operator()<Half>();
     case DType::BFloat16: return evaluate.operator()<BFloat16>();
-    default: return is_complex(dtype) ? visit_complex(dtype, evaluate) : visit_lanes(lanes.first, evaluate);
+    default: return is_complex(dtype) ? visit_complex(dtype, evaluate) : visit_lanes(chosen.lanes, evaluate);
   }
 }
 
@@ -261,6 +259,14 @@ void add_functions(std::vector<BlockFunctions>& table, const Op& op, const Block
 }
 
 }  // namespace
+
+ChosenFunction choose_function(const Op& op, Args args, DType dtype) {
+  const BlockFunctions& general = (is_complex(dtype) ? complex_functions_by_op : functions_by_op)[op.id()];
+  const BlockFunctions* shortcut = general.shortcut != nullptr && !args.empty() ? general.shortcut(args) : nullptr;
+  const BlockFunctions& functions = shortcut != nullptr ? *shortcut : general;
+  const auto [lanes, function] = choose_lanes(functions, dtype);
+  return {lanes, function, functions.cost};
+}
 
 void implement_pointwise(const Op& op, const BlockFunctions& functions) {
   add_functions(functions_by_op, op, functions);
