@@ -15,16 +15,6 @@
 namespace rushlight::autograd {
 namespace {
 
-/// Whether the caller's handle is the only way to reach the tensor's memory, and covers all of it.
-bool is_exclusive(const Tensor& tensor) {
-  const TensorImpl& impl = *tensor.impl();
-  if (impl.use_count() != 1 || tensor.is_sparse() || tensor.requires_grad() || tensor.storage().is_exposed())
-    return false;
-  const bool has_private_base = impl.base && impl.base->use_count() == 1 && impl.base->storage == impl.storage;
-  return tensor.storage().holders() == (has_private_base ? 2 : 1) && tensor.is_dense() &&
-         tensor.numel() * tensor.itemsize() == tensor.storage().bytes();
-}
-
 /// Whether `total` can take `grad` in without changing its layout.
 bool can_absorb(const Tensor& total, const Tensor& grad) {
   return !total.is_sparse() ||
@@ -38,12 +28,6 @@ Tensor sum_of(const Tensor& total, const Tensor& grad) {
 /// Whether the tensor's gradient takes its strides.
 bool lends_strides(const Tensor& tensor) { return !tensor.is_sparse() && tensor.is_dense(); }
 
-bool is_laid_out_for(const Tensor& grad, const Tensor& tensor) {
-  if (!lends_strides(tensor)) return grad.is_contiguous();
-  return same_strides(tensor.sizes(), grad.strides(), tensor.strides()) &&
-         grad.storage().layout() == tensor.storage().layout();
-}
-
 // Kernels give up the host's lock, so without this two threads' passes could add to one `.grad` at once.
 std::mutex& accumulation_mutex() {
   static std::mutex mutex;
@@ -55,6 +39,26 @@ std::mutex& accumulation_mutex() {
 }
 
 }  // namespace
+
+bool is_exclusive(const Tensor& tensor) {
+  const TensorImpl& impl = *tensor.impl();
+  if (impl.use_count() != 1 || tensor.is_sparse() || tensor.requires_grad() || tensor.storage().is_exposed())
+    return false;
+  const bool has_private_base = impl.base && impl.base->use_count() == 1 && impl.base->storage == impl.storage;
+  return tensor.storage().holders() == (has_private_base ? 2 : 1) && tensor.is_dense() &&
+         tensor.numel() * tensor.itemsize() == tensor.storage().bytes();
+}
+
+bool is_laid_out_for(const Tensor& grad, const Tensor& tensor) {
+  if (!lends_strides(tensor)) return grad.is_contiguous();
+  return same_strides(tensor.sizes(), grad.strides(), tensor.strides()) &&
+         grad.storage().layout() == tensor.storage().layout();
+}
+
+Tensor empty_gradient(const Tensor& tensor) {
+  return lends_strides(tensor) ? Tensor::empty_like(tensor)
+                               : Tensor::empty(tensor.sizes(), tensor.dtype(), tensor.device());
+}
 
 Tensor conform(Tensor grad, const Node::Output& output, const Node& source) {
   if (grad.sizes() != output.sizes) {
@@ -103,8 +107,7 @@ void accumulate_grad(const Tensor& tensor, Tensor grad) {
   } else if (is_exclusive(grad) && is_laid_out_for(grad, tensor)) {
     set_grad(tensor, grad.impl()->base ? grad.alias() : std::move(grad));
   } else {
-    Tensor copy = lends_strides(tensor) ? Tensor::empty_like(tensor)
-                                        : Tensor::empty(tensor.sizes(), tensor.dtype(), tensor.device());
+    Tensor copy = empty_gradient(tensor);
     ops::copy.in_place(copy, grad);
     set_grad(tensor, std::move(copy));
   }

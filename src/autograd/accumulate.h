@@ -5,6 +5,14 @@
 
 namespace rushlight::autograd {
 
+/// Whether the caller's handle is the only way to reach the tensor's memory, and covers all of it.
+bool is_exclusive(const Tensor& tensor);
+
+/// Whether `grad` has the strides and the hidden layout that `tensor.grad` should have.
+bool is_laid_out_for(const Tensor& grad, const Tensor& tensor);
+/// An uninitialised tensor that has those.
+Tensor empty_gradient(const Tensor& tensor);
+
 /// Brings a gradient back to the shape and dtype of the output that it belongs to. `source` made it.
 Tensor conform(Tensor grad, const Node::Output& output, const Node& source);
 

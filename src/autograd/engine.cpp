@@ -6,6 +6,7 @@
 
 #include "autograd/accumulate.h"
 #include "autograd/anomaly.h"
+#include "autograd/pass_end.h"
 #include "core/host.h"
 #include "dispatch/history.h"
 #include "dispatch/modes.h"
@@ -69,10 +70,12 @@ class Pass {
   }
 
   Tensors run() {
+    PassEnd end;
     for (int32_t i = 0; i < std::ssize(tasks_); ++i) {
       if (tasks_[i].waiting_for == 0) make_ready(i);
     }
     drain(true);
+    end.reach();
     return std::move(captured_);
   }
 
@@ -173,6 +176,7 @@ class Pass {
     accumulate_grad(leaf, std::move(grad));
     Tensors none;
     node.after_accumulation.run(none, {leaf});
+    node.settled.run(none, {leaf});
   }
 
   Tensors differentiate(Task& task) const {
