@@ -80,6 +80,7 @@ if _typing.TYPE_CHECKING:
     from rushlight import metrics as metrics
     from rushlight import multiprocessing as multiprocessing
     from rushlight import numpy as numpy
+    from rushlight import onnx as onnx
     from rushlight import recordio as recordio
     from rushlight import safetensors as safetensors
     from rushlight import serialization as serialization
