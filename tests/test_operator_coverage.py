@@ -1,8 +1,7 @@
-import importlib.util
-import pathlib
 import warnings
 
 import pytest
+from operator_rows import all_rows
 
 import rushlight
 
@@ -10,15 +9,6 @@ import rushlight
 RECORDED_ONLY = {"_write_through_view", "_view_across_dtypes"}
 # Their second derivative raises, as in PyTorch.
 FIRST_ORDER_ONLY = ("_sample_log_gamma(", "_log_gamma_slope(")
-
-
-def _rows():
-    for path in sorted((pathlib.Path(__file__).parent / "operators").glob("test_*.py")):
-        spec = importlib.util.spec_from_file_location(path.stem, path)
-        module = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(module)
-        for test in list(vars(module).values()):
-            yield from (row for row in getattr(test, "rows", ()) if not row.raises)
 
 
 def _exercise(row):
@@ -32,7 +22,7 @@ def highest_orders():
     """For each record that a row calls, the highest order of derivative that such a row checks."""
     orders = {}
     with warnings.catch_warnings(action="ignore"):
-        for row in _rows():
+        for row in (row for row in all_rows() if not row.raises):
             for signature in rushlight._C._log_calls(lambda row=row: _exercise(row)):
                 orders[signature] = max(orders.get(signature, 0), row.orders)
     return orders

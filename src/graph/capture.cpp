@@ -58,6 +58,14 @@ bool any_tensor(Args args, const Predicate& predicate) {
   });
 }
 
+/// Whether the kernel could raise an error that the program means to catch. A GPU's come late in any case, and so does
+/// an embedding's, which would otherwise keep it from being fused.
+bool must_run_at_once(const Op& op, Args args, TensorList results) {
+  static const Op& embedding = find_op("embedding");
+  const auto is_elsewhere = [](const Tensor& tensor) { return tensor.device().type != DeviceType::CPU; };
+  return may_raise(op, args, results) && &op != &embedding && !any_tensor(args, is_elsewhere);
+}
+
 class Capture final : public Backlog {
  public:
   /// Captures are kept for good and used again, as another thread may be about to pay one whose call has just ended.
@@ -138,6 +146,7 @@ class Capture final : public Backlog {
   bool can_put_off(const Op& op, Args args, TensorList results, bool is_in_place) const {
     // The caller owns a generator, and may look at it.
     if (std::ranges::count(args, Value::Kind::Generator, &Value::kind) > 0) return false;
+    if (!is_backward_ && must_run_at_once(op, args, results)) return false;
     if (is_in_place) return true;
     // Otherwise the kernel makes its own results, whose shapes depend on the data.
     if (results.empty()) return std::ranges::any_of(op.schema().parameters, &Parameter::is_written);

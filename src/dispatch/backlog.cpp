@@ -1,0 +1,32 @@
+#include "dispatch/backlog.h"
+
+#include <algorithm>
+
+namespace rushlight {
+namespace {
+
+constinit std::vector<bool> checks_values;
+
+bool is_index(const Tensor& tensor) {
+  return tensor.defined() && (tensor.dtype() == DType::Int64 || tensor.dtype() == DType::Int32);
+}
+
+}  // namespace
+
+void declare_value_checks(const Op& op) {
+  checks_values.resize(std::max(checks_values.size(), op.id() + 1));
+  checks_values[op.id()] = true;
+}
+
+bool may_raise(const Op& op, Args args, TensorList results) {
+  const bool is_declared = op.id() < checks_values.size() && checks_values[op.id()];
+  if (op.has(Pointwise)) {
+    // Only integers cannot be divided by zero.
+    return is_declared && !is_inexact(results[0].dtype()) && (args[1].is_tensor() || args[1].as<double>() == 0);
+  }
+  if (op.has(Overwrites)) return is_declared && std::ranges::any_of(args.from(1), &Value::is_tensor);
+  return is_declared ||
+         std::ranges::any_of(args, [](const Value& value) { return std::ranges::any_of(value.tensors(), is_index); });
+}
+
+}  // namespace rushlight
