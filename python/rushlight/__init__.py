@@ -8,7 +8,7 @@ from math import nan as nan
 from math import pi as pi
 
 import rushlight._loading as _loading
-from rushlight import _C, _foreach, _overridable, _placeholders, _tensor
+from rushlight import _C, _foreach, _overridable, _placeholders, _rank, _tensor
 from rushlight._alias import alias_torch as alias_torch
 from rushlight._assertions import *  # noqa: F403
 from rushlight._C import *  # noqa: F403
@@ -71,6 +71,7 @@ _HOMES = {"compile": "compiler", "fit": "training", "load": "serialization", "sa
 if _typing.TYPE_CHECKING:
     from rushlight import compiler as compiler
     from rushlight import cpu as cpu
+    from rushlight import distributed as distributed
     from rushlight import distributions as distributions
     from rushlight import fft as fft
     from rushlight import func as func

@@ -53,10 +53,15 @@ def _parser() -> argparse.ArgumentParser:
     running = commands.add_parser(
         "run",
         help="run a PyTorch program on Rushlight",
-        usage="rushlight run (SCRIPT | -m MODULE | -c CODE) [ARGUMENTS]",
+        usage="rushlight run [--nproc N] [--hosts LIST] [--mpiexec COMMAND] (SCRIPT | -m MODULE | -c CODE) [ARGUMENTS]",
         description="Runs Python with these arguments, and with `torch` as another name of `rushlight`.",
     )
     running.add_argument("program", metavar="SCRIPT", help="the program; what follows it is passed on as it is")
+    running.add_argument("--nproc", type=_positive, metavar="N", help="start N ranks on each host, through MPI")
+    running.add_argument(
+        "--hosts", metavar="LIST", help="machines, as in a,b or with counts a:4,b:2 (default: this one)"
+    )
+    running.add_argument("--mpiexec", metavar="COMMAND", help="the mpiexec to use, with any options of its own")
     commands.add_parser("info", help="show the version, processor, threads and libraries")
     _im2rec.add_options(commands.add_parser("im2rec", help="pack images into a RecordIO file"), _positive)
     bench = commands.add_parser("bench", help="measure against PyTorch and NumPy")
@@ -124,12 +129,28 @@ def _bench(options: argparse.Namespace) -> int:
     return int(any(change.regressed for change in changes))
 
 
+def _run(arguments: Sequence[str]) -> int:
+    ours = 0
+    while ours < len(arguments) and arguments[ours].partition("=")[0] in ("--nproc", "--hosts", "--mpiexec"):
+        ours += 1 if "=" in arguments[ours] else 2
+    if ours == 0:
+        _alias.run(arguments)
+    from rushlight.distributed import _launch
+
+    options = _parser().parse_args(["run", *arguments[:ours], *(["SCRIPT"] if arguments[ours:] else [])])
+    try:
+        _launch.run(options, arguments[ours:])
+    except (RuntimeError, ValueError, OSError) as error:
+        print(f"rushlight: error: {error}", file=sys.stderr)
+        return 2
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Runs the command. The status is 0 for success, 1 for a regression and 2 for an error."""
     arguments = sys.argv[1:] if arguments is None else arguments
     # Before parsing, as argparse would take the program's options for its own.
     if len(arguments) > 1 and arguments[0] == "run" and arguments[1] not in ("-h", "--help"):
-        _alias.run(arguments[1:])
+        return _run(arguments[1:])
     options = _parser().parse_args(arguments)
     if options.command == "info":
         for name, value in machine.describe().items():

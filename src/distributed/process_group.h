@@ -63,7 +63,7 @@ class ProcessGroup {
   virtual Pending scatter(const Tensor& output, TensorList inputs, int root) = 0;
   virtual Pending all_to_all(TensorList outputs, TensorList inputs) = 0;
 
-  /// Messages between two ranks that have the same tag arrive in order. Negative tags are the library's own.
+  /// Messages between two ranks that have the same tag arrive in order.
   virtual Pending send(const Tensor& tensor, int destination, int tag) = 0;
   /// With no `source`, from whichever rank sends first.
   virtual Pending receive(const Tensor& tensor, std::optional<int> source, int tag) = 0;

@@ -16,7 +16,7 @@ from typing import NoReturn
 FOLDER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "path")
 
 
-def _pass_to_children() -> None:
+def pass_to_children() -> None:
     inherited = os.environ.get("PYTHONPATH")
     others = [entry for entry in inherited.split(os.pathsep) if entry != FOLDER] if inherited else []
     os.environ["PYTHONPATH"] = os.pathsep.join([FOLDER, *others])
@@ -24,7 +24,7 @@ def _pass_to_children() -> None:
 
 def run(arguments: Sequence[str]) -> NoReturn:
     """Becomes `python ARGUMENTS`, so that signals, tracebacks and the exit status are the program's own."""
-    _pass_to_children()
+    pass_to_children()
     os.execv(sys.executable, [sys.executable, *arguments])
 
 
@@ -40,5 +40,5 @@ def alias_torch() -> None:
             "Restart Python, and call alias_torch() before anything imports torch."
         )
     sys.path[:] = [FOLDER, *(entry for entry in sys.path if entry != FOLDER)]
-    _pass_to_children()
+    pass_to_children()
     importlib.import_module("rushlight._alias.modules").install()

@@ -28,7 +28,6 @@ HINTS: dict[str, dict[str, object]] = {
     "_dynamo._trace_wrapped_higher_order_op": {"TransformGetItemToIndex": kinds.no_context},
     "_dynamo.config": {},
     "_dynamo.utils": {"is_compile_supported": kinds.false},
-    "distributed": {"is_available": kinds.false, "is_initialized": kinds.false},
     "fx": {"wrap": kinds.unchanged},
     "fx.graph_module": {"_USER_PRESERVED_ATTRIBUTES_KEY": "_user_preserved_attributes"},
     "fx.node": {"Target": kinds.Annotation},

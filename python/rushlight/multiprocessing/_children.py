@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Sequence
 from multiprocessing import reduction
 from multiprocessing.process import BaseProcess
-from typing import Any
+from typing import Any, NamedTuple
 
 from rushlight import _C
 from rushlight.multiprocessing import reductions
@@ -17,6 +17,27 @@ from rushlight.multiprocessing import reductions
 # How often a waiting parent asks whether its children live. Their pipes usually tell it at once, but not if a child's
 # own child holds them open.
 POLL_SECONDS = 0.5
+
+
+class Brood(NamedTuple):
+    """The children of one call of `spawn`, as one of them sees it."""
+
+    number: int
+    #: In shared memory: whether each one's function has ended.
+    has_ended: _C.Tensor
+
+
+# What `init_process_group` and its exit handler need to know in a child of `spawn`.
+brood: Brood | None = None
+has_failed = False
+
+
+def _forget_brood() -> None:
+    global brood
+    brood = None
+
+
+os.register_at_fork(after_in_child=_forget_brood)
 
 
 class Parcel:

@@ -11,6 +11,7 @@ from multiprocessing import connection
 from multiprocessing.process import BaseProcess
 from typing import Any
 
+from rushlight import _C
 from rushlight.multiprocessing import _children
 
 __all__ = [
@@ -60,14 +61,22 @@ class ProcessExitedException(ProcessException):
 
 def _main(report: connection.Connection, parcel: _children.Parcel) -> None:
     try:
-        function, index, arguments = parcel.open()
-        function(index, *arguments)
+        function, _children.brood, arguments = parcel.open()
+        function(_children.brood.number, *arguments)
+    except SystemExit as error:
+        _children.has_failed = error.code not in (None, 0)
+        raise
     except KeyboardInterrupt:
         # Ctrl-C reaches the parent too, and one traceback is enough.
+        _children.has_failed = True
         sys.exit(130)
     except Exception:
+        _children.has_failed = True
         report.send(traceback.format_exc())
         sys.exit(1)
+    finally:
+        if _children.brood is not None and not _children.has_failed:
+            _children.brood.has_ended[_children.brood.number] = True
 
 
 class ProcessContext:
@@ -155,10 +164,12 @@ def start_processes(
     """
     context, arguments = multiprocessing.get_context(start_method), tuple(args)
     group = ProcessContext([], [])
+    has_ended = _C.ops.zeros(max(nprocs, 0), dtype=_C.bool, device="cpu").share_memory_()
     try:
         for index in range(nprocs):
             group._reports[index], theirs = context.Pipe(duplex=False)
-            group._running[index] = _children.start(context, _main, theirs, (fn, index, arguments), daemon)
+            contents = fn, _children.Brood(index, has_ended), arguments
+            group._running[index] = _children.start(context, _main, theirs, contents, daemon)
             group.processes.append(group._running[index])
         if not join:
             return group

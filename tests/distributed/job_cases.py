@@ -1,0 +1,97 @@
+"""The programs of test_launching.py: `job_cases.py NAME ARGUMENTS`."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from datetime import timedelta
+
+import rushlight as torch
+import rushlight.distributed as dist
+import rushlight.multiprocessing as mp
+
+VARIABLES = ("RANK", "LOCAL_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE")
+
+
+def report():
+    before = [os.environ.get(name) for name in VARIABLES]
+    if not dist.is_initialized():
+        dist.init_process_group("gloo")
+    dist.all_reduce(total := torch.tensor(dist.get_rank() + 1))
+    sys.stdout.write(f"{' '.join(before)} sum {int(total)} threads {torch.get_num_threads()}\n")
+
+
+def go_wrong(how):
+    if how == "raise":
+        raise KeyError("oops")
+    if how == "kill":
+        subprocess.Popen(["sleep", "600"]) if "RUSHLIGHT_SUPERVISOR" in os.environ else None
+        os.kill(os.getpid(), signal.SIGKILL)
+    (os._exit if how == "vanish" else sys.exit)(3 if how == "exit" else 0)
+
+
+def fail(how, when, rank=None):
+    rank = int(os.environ["RANK"]) if rank is None else rank
+    if rank == 1 and when == "before":
+        go_wrong(how)
+    dist.init_process_group()
+    if rank == 1:
+        go_wrong(how)
+    dist.all_reduce(torch.ones(1))
+
+
+def never_arrive():
+    if os.environ["RANK"] == "1":
+        time.sleep(600)
+    dist.init_process_group(timeout=timedelta(seconds=0.5))
+
+
+def wait_forever():
+    dist.init_process_group()
+    try:
+        print("waiting")
+        dist.recv(torch.empty(1))
+    except KeyboardInterrupt:
+        print("interrupted")
+
+
+def finish_apart():
+    dist.init_process_group()
+    dist.all_reduce(total := torch.ones(1), async_op=True)
+    dist.irecv(torch.empty(1))
+    if dist.get_rank() == 0:
+        dist.destroy_process_group()
+        time.sleep(1)
+        print("saved", int(total))
+
+
+def _child(index, seen):
+    # The ranks are in the other order than the children.
+    dist.init_process_group("gloo", "tcp://127.0.0.1:29500", rank=len(seen) - 1 - index, world_size=len(seen))
+    seen[index] = dist.get_rank()
+    report()
+
+
+def spawn(method):
+    for _ in range(2 if method == "fork" else 1):
+        mp.spawn(_child, (seen := torch.zeros(2).share_memory_(),), nprocs=2, start_method=method)
+        assert seen.tolist() == [1, 0] and "RANK" not in os.environ
+
+
+def processes():
+    seen = torch.zeros(2).share_memory_()
+    children = [mp.Process(target=_child, args=(index, seen)) for index in range(2)]
+    for child in children:
+        child.start()
+    for child in children:
+        child.join()
+    assert [child.exitcode for child in children] == [0, 0]
+
+
+def spawn_failing(how, when):
+    mp.spawn(lambda rank: fail(how, when, rank), nprocs=2, start_method="fork")
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]](*sys.argv[2:])
