@@ -14,9 +14,11 @@ import workspace
 from workspace import BUILD, PYTHON, ROOT
 
 
-def prepare(*groups: str, peer: bool = False) -> None:
+def prepare(*groups: str, peer: bool = False, mpi: bool = False) -> None:
     with workspace.exclusive():
         workspace.install("build", *groups, peer=peer)
+        if mpi:
+            workspace.install_mpi()
         workspace.build()
 
 
@@ -33,7 +35,7 @@ def demo(arguments: list[str]) -> None:
 
 def test(arguments: list[str]) -> None:
     """Run the tests. Arguments go to pytest."""
-    prepare("demo", "examples", "test", peer=True)
+    prepare("demo", "examples", "test", peer=True, mpi=True)
     with workspace.exclusive():
         workspace.install_libraries()
     os.chdir(ROOT)
@@ -50,14 +52,14 @@ def bench(arguments: list[str]) -> None:
             workspace.install_libraries()
         options = [f"--libraries={workspace.LIBRARIES}", *options]
     else:
-        prepare(peer=True)
+        prepare(peer=True, mpi=True)
     report = BUILD / "bench" / name
     become_python("-m", "rushlight", "bench", name, f"--json={report}.json", f"--markdown={report}.md", *options)
 
 
 def python(arguments: list[str]) -> None:
     """Run a Python that imports this checkout's Rushlight, and has what the examples need."""
-    prepare("demo", "examples")
+    prepare("demo", "examples", mpi=True)
     become_python(*arguments)
 
 

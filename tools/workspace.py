@@ -4,6 +4,7 @@ build/conda   Python from conda-forge, since the pinned PyTorch needs its versio
 build/venv    packages from PyPI on top of it, so that neither installer overwrites the other's files
 build/native  oneDNN, Highway, Eigen and nlohmann/json, apart from PyTorch's copies and its OpenMP runtime
 build/lapack  OpenBLAS, whose package would replace libgomp in that prefix
+build/mpi     MPICH, with its own dependencies; a link beside the interpreter makes its mpiexec the one that is found
 build/cmake   CMake's folder; the extension is installed from there into python/rushlight, as a wheel has it
 build/libraries  torchvision and timm, which only tests/libraries may see: PyTorch's own test code would import them
 """
@@ -28,6 +29,7 @@ ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build"
 CONDA, VENV, NATIVE, CMAKE, BOOTSTRAP = (BUILD / name for name in ("conda", "venv", "native", "cmake", "bootstrap"))
 LAPACK = BUILD / "lapack"
+MPI = BUILD / "mpi"
 LIBRARIES = BUILD / "libraries"
 BIN = VENV / "bin"
 PYTHON = BIN / "python"
@@ -70,7 +72,7 @@ def exclusive() -> Iterator[None]:
         fcntl.flock(lock, fcntl.LOCK_EX)
         lock.seek(0)
         if lock.read() != str(ROOT):
-            for folder in (CONDA, VENV, NATIVE, LAPACK, CMAKE, BOOTSTRAP):
+            for folder in (CONDA, VENV, NATIVE, LAPACK, MPI, CMAKE, BOOTSTRAP):
                 shutil.rmtree(folder, ignore_errors=True)
             lock.truncate(0)
             lock.write(str(ROOT))
@@ -119,6 +121,12 @@ def install(*groups: str, peer: bool = False) -> None:
         run(PYTHON, "-m", "pip", "install", "--quiet", *missing)
         by_name = {requirement.partition("==")[0]: requirement for requirement in present + missing}
         record.write_text("\n".join(by_name.values()) + "\n")
+
+
+def install_mpi() -> None:
+    install_from_conda(MPI, "mpi")
+    if not (BIN / "mpiexec").is_symlink():
+        (BIN / "mpiexec").symlink_to(MPI / "bin/mpiexec")
 
 
 def install_libraries() -> None:

@@ -29,6 +29,11 @@ def refusing_class(name: str) -> type:
     return type(name.rpartition(".")[2], (), members)
 
 
+def description(name: str) -> type:
+    """A class whose instances are only ever passed to something that is refused."""
+    return type(name, (), {"__init__": nothing})
+
+
 class UnsupportedDType:
     """Can be compared and used as a key. Every operator refuses it, as it is no `dtype`."""
 

@@ -13,6 +13,9 @@ from rushlight._placeholders import kinds
 # Symbolics name these, which are ONNX's own numbers.
 _ONNX_TYPES = types.SimpleNamespace(FLOAT=1, INT64=7)
 
+# Libraries write plans with these as they are imported. Only a DTensor would read one.
+_PLACEMENTS: dict[str, object] = {name: kinds.description(name) for name in ("Partial", "Replicate", "Shard")}
+
 # Ignoring these changes no result: they speak to a compiler or an exporter, or ask whether something absent is there.
 HINTS: dict[str, dict[str, object]] = {
     "_C": {"_get_tracing_state": kinds.nothing, "_log_api_usage_once": kinds.nothing},
@@ -28,6 +31,8 @@ HINTS: dict[str, dict[str, object]] = {
     "_dynamo._trace_wrapped_higher_order_op": {"TransformGetItemToIndex": kinds.no_context},
     "_dynamo.config": {},
     "_dynamo.utils": {"is_compile_supported": kinds.false},
+    "distributed.tensor": _PLACEMENTS,
+    "distributed.tensor.placement_types": _PLACEMENTS | {"_StridedShard": kinds.description("_StridedShard")},
     "fx": {"wrap": kinds.unchanged},
     "fx.graph_module": {"_USER_PRESERVED_ATTRIBUTES_KEY": "_user_preserved_attributes"},
     "fx.node": {"Target": kinds.Annotation},
@@ -67,7 +72,13 @@ REFUSED = {
     "": "Event Stream vmap",
     "ao.quantization": "DeQuantStub QuantStub",
     "cuda": "CUDAGraph Stream StreamContext default_stream graph stream",
-    "distributed.tensor": "DTensor",
+    "distributed": "DeviceMesh init_device_mesh",
+    "distributed._composable.fsdp": "fully_shard",
+    "distributed._functional_collectives": "all_to_all_single_autograd wait_tensor",
+    "distributed.device_mesh": "DeviceMesh init_device_mesh",
+    "distributed.fsdp": "CPUOffloadPolicy FSDPModule FullyShardedDataParallel MixedPrecisionPolicy fully_shard",
+    "distributed.tensor": "DTensor distribute_tensor",
+    "distributed.tensor._utils": "compute_local_shape_and_global_offset",
     "fx": "Graph GraphModule Node Proxy Tracer symbolic_trace",
     "fx.graph_module": "GraphModule _CodeOnlyModule _copy_attr",
     "fx.node": "Node",

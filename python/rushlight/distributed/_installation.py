@@ -17,7 +17,7 @@ from rushlight._rank import MPICH, OPEN_MPI
 _ADVICE = "Install MPICH or Open MPI, as with `apt install mpich` or `conda install -c conda-forge mpich`"
 _LIBRARIES = {MPICH: ("libmpi.so.12", "libmpich.so.12"), OPEN_MPI: ("libmpi.so.40",)}
 # The programs that are the parents of ranks.
-_DAEMONS = ("hydra_pmi_proxy", "hydra_bstrap_proxy", "mpirun", "mpiexec", "orterun", "orted", "prterun", "prted")
+_DAEMONS = ("hydra_pmi_proxy", "mpirun", "mpiexec", "orterun", "orted", "prte", "prterun", "prted")
 
 
 class Mpiexec(NamedTuple):
