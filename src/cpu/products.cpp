@@ -6,7 +6,8 @@
 #include "cpu/backend.h"
 #include "cpu/dense.h"
 #include "cpu/engine.h"
-#include "cpu/gemm/gemm.h"
+#include "cpu/fused_operands.h"
+#include "cpu/gemm/packed.h"
 #include "cpu/gemm/thin.h"
 #include "cpu/onednn/onednn.h"
 
@@ -105,7 +106,13 @@ bool suits_library(int64_t m, int64_t n, int64_t k) {
 template <class T>
 bool try_best_engine(const Product<T>& product) {
   if constexpr (onednn::kIsBuilt && onednn::kTakes<T>) {
-    if (suits_library<T>(product.m, product.n, product.k) && onednn::try_multiply(product)) return true;
+    if (suits_library<T>(product.m, product.n, product.k) && onednn::try_multiply(product)) {
+      if constexpr (std::is_same_v<T, float>) {
+        if (product.epilogue != nullptr)
+          apply_epilogue(*product.epilogue, product.c, product.c_stride, product.m, product.n);
+      }
+      return true;
+    }
   }
   if constexpr (is_16_bit_float<T>) {
     return try_multiply_thin(product);
@@ -116,7 +123,8 @@ bool try_best_engine(const Product<T>& product) {
 }
 
 template <class T>
-bool try_multiply_batches(const Tensor& out, const Factor<T>& a, const Factor<T>& b, const Tensor& bias) {
+bool try_multiply_batches(const Tensor& out, const Factor<T>& a, const Factor<T>& b, const Tensor& bias,
+                          const Epilogue<T>* epilogue, const T* packed) {
   Dims batch(a.batch());
   broadcast_with(batch, b.batch());
   const DenseInput offsets(bias, dtype_of<T>);
@@ -130,8 +138,10 @@ bool try_multiply_batches(const Tensor& out, const Factor<T>& a, const Factor<T>
   parallel_for(count, splits_batch ? grain_for(size * std::min(a.columns(), kGrain) / 4) : count,
                [&](int64_t begin, int64_t end) {
                  for (int64_t i = begin; i < end && !has_failed; ++i) {
+                   const Epilogue<T> own = epilogue != nullptr ? epilogue->from(i * size, 0) : Epilogue<T>();
                    if (!try_best_engine<T>({a.rows(), b.columns(), a.columns(), a.at(batch, i), b.at(batch, i),
-                                            result.data<T>() + i * size, b.columns(), offsets.data<T>()}))
+                                            result.data<T>() + i * size, b.columns(), offsets.data<T>(), false,
+                                            epilogue != nullptr ? &own : nullptr, packed}))
                      has_failed = true;
                  }
                });
@@ -147,7 +157,8 @@ bool lies_in_runs(const Tensor& x) {
 }
 
 template <class T>
-bool try_multiply_as(const Tensor& out, const Operands& given) {
+bool try_multiply_as(const Tensor& out, const Operands& given, const Epilogue<T>* epilogue = nullptr,
+                     const T* packed = nullptr) {
   // Copying short matrices into one is cheaper than reading a wide right factor for each of them.
   constexpr int64_t kShort = 64;
   const bool joins_rows =
@@ -158,7 +169,7 @@ bool try_multiply_as(const Tensor& out, const Operands& given) {
   b.make_matrix(1);
   if (given.transposes_right) b.transpose();
   if (given.shares_right()) a.merge_batch_into_rows();
-  return try_multiply_batches(out, a, b, given.bias);
+  return try_multiply_batches(out, a, b, given.bias, epilogue, packed);
 }
 
 /// Multiplies 16-bit floats as they are, where that is better than converting them.
@@ -174,12 +185,46 @@ void multiply_tensors(const Tensor& out, const Operands& given) {
   visit_compute(out.dtype(), [&]<class T>() { try_multiply_as<T>(out, given); });
 }
 
+/// Thin products and the library's read the right factor where it lies.
+Packing packing_for(const Tensor& right, int64_t rows, bool transposes) {
+  const int64_t depth = right.size(transposes ? 1 : 0);
+  const int64_t columns = right.size(transposes ? 0 : 1);
+  if (std::min(rows, columns) <= kThinSide || depth == 0 || suits_library<float>(rows, columns, depth)) return {};
+  return {Engine::Direct, PackedLayout<float>(depth, columns).size(), static_cast<uint64_t>(depth)};
+}
+
+void pack(const Tensor& packed, const Tensor& right, int64_t rows, bool transposes) {
+  Factor<float> b(right, false);
+  if (transposes) b.transpose();
+  if (float* to = packing_for(right, rows, transposes).open_to_write(packed))
+    pack_right_factor(to, b.at({}, 0), b.rows(), b.columns());
+}
+
+void multiply_and_finish(const Tensor& out, const Tensor& input, const Tensor& other, const Tensor& packed,
+                         bool transposes, Args args) {
+  const Tensor no_bias;
+  const Operands given{input, other, no_bias, transposes};
+  visit_floating(out.dtype(), [&]<class T>() {
+    const EpilogueInput<T> epilogue(ops::EpilogueArguments::from(args), Order::RowMajor);
+    const T* ready = nullptr;
+    if constexpr (std::is_same_v<T, float>) {
+      if (given.shares_right()) ready = packing_for(other, given.rows(), transposes).open_to_read(packed);
+    }
+    try_multiply_as<T>(out, given, &epilogue.get(), ready);
+  });
+}
+
 const KernelFamily family([] {
   implement(ops::matmul, [](const Tensor& out, const Tensor& input, const Tensor& other) {
     multiply_tensors(out, {input, other, Tensor(), false});
   });
   implement(ops::affine, [](const Tensor& out, const Tensor& input, const Tensor& weight, const Tensor& bias) {
     multiply_tensors(out, {input, weight, bias, true});
+  });
+  implement(ops::fused_product, multiply_and_finish);
+  implement(ops::pack_factor, pack);
+  ops::register_packed_form(ops::pack_factor, DeviceType::CPU, [](Args args) {
+    return packing_for(args[0].tensor(), args[1].as<int64_t>(), args[2].as<bool>()).form();
   });
 });
 

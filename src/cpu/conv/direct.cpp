@@ -1,11 +1,17 @@
 #include "cpu/conv/direct.h"
 
 #include <algorithm>
+#include <array>
 
 #include "core/allocator.h"
 #include "core/shape.h"
 #include "core/threads.h"
+#include "cpu/conv/depthwise.h"
 #include "cpu/conv/patches.h"
+#include "cpu/conv/strips.h"
+#include "cpu/gemm/epilogue.h"
+#include "cpu/gemm/packed.h"
+#include "cpu/gemm/thin.h"
 
 namespace rushlight::cpu {
 namespace {
@@ -125,6 +131,10 @@ void input_gradient(const ConvShape& shape, const T* grad, const T* weight, T* r
   }
 }
 
+int64_t packed_group_size(const ConvShape& shape) {
+  return PackedLayout<float>(shape.taps() * shape.group_inputs(), shape.group_outputs()).size();
+}
+
 template <class T>
 void convolve_group(const ConvProblem<T>& problem, int64_t group) {
   const ConvShape& shape = problem.shape;
@@ -134,14 +144,18 @@ void convolve_group(const ConvProblem<T>& problem, int64_t group) {
   const int64_t in_weight = in_output * filter;
   if (problem.pass == ConvPass::Output) {
     const Patches<T> patches = input_patches(shape, problem.first + in_input);
-    multiply<T>({shape.output_pixels(),
-                 shape.group_outputs(),
-                 filter,
-                 patches.matrix(),
-                 {problem.second + in_weight, 1, filter},
-                 problem.result + in_output,
-                 shape.out_channels,
-                 problem.bias != nullptr ? problem.bias + in_output : nullptr});
+    const Epilogue<T> epilogue =
+        problem.epilogue != nullptr ? problem.epilogue->from(in_output, in_output) : Epilogue<T>();
+    multiply<T>({.m = shape.output_pixels(),
+                 .n = shape.group_outputs(),
+                 .k = filter,
+                 .a = patches.matrix(),
+                 .b = {problem.packed == nullptr ? problem.second + in_weight : nullptr, 1, filter},
+                 .c = problem.result + in_output,
+                 .c_stride = shape.out_channels,
+                 .bias = problem.bias != nullptr ? problem.bias + in_output : nullptr,
+                 .epilogue = problem.epilogue != nullptr ? &epilogue : nullptr,
+                 .packed_b = problem.packed != nullptr ? problem.packed + group * packed_group_size(shape) : nullptr});
   } else if (problem.pass == ConvPass::WeightGradient) {
     const Patches<T> patches = input_patches(shape, problem.second + in_input);
     multiply<T>({shape.group_outputs(),
@@ -156,15 +170,69 @@ void convolve_group(const ConvProblem<T>& problem, int64_t group) {
   }
 }
 
+/// A way to the output that suits some shapes better than gathering patches, and works on a packed weight only.
+struct Special {
+  bool (*suits)(const ConvShape& shape);
+  int64_t (*packed_size)(const ConvShape& shape);
+  void (*pack)(float* to, const ConvShape& shape, const float* weight);
+  void (*convolve)(const ConvProblem<float>& problem);
+
+  void run(ConvProblem<float> problem) const {
+    const Epilogue<float> bias_alone{.shift = problem.bias};
+    if (problem.epilogue == nullptr) problem.epilogue = &bias_alone;
+    Allocation own;
+    if (problem.packed == nullptr) {
+      own = Allocation::of<float>(packed_size(problem.shape));
+      pack(own.data<float>(), problem.shape, problem.second);
+      problem.packed = own.data<float>();
+    }
+    convolve(problem);
+  }
+};
+
+const Special* special_for(const ConvShape& shape) {
+  static constexpr std::array<Special, 2> kSpecials{{
+      {is_depthwise, depthwise_packed_size, pack_depthwise, convolve_depthwise},
+      {suits_strips, strips_packed_size, pack_for_strips, convolve_by_strips},
+  }};
+  const auto* found = std::ranges::find_if(kSpecials, [&](const Special& special) { return special.suits(shape); });
+  return found != kSpecials.end() ? found : nullptr;
+}
+
 }  // namespace
 
 template <class T>
 void convolve_directly(const ConvProblem<T>& problem) {
+  if constexpr (std::is_same_v<T, float>) {
+    if (const Special* special = problem.pass == ConvPass::Output ? special_for(problem.shape) : nullptr) {
+      special->run(problem);
+      return;
+    }
+  }
   const int64_t groups = problem.shape.groups;
   // With few groups, each is split among the threads instead.
   parallel_for(groups, groups >= 4 * int64_t{available_threads()} ? 1 : groups, [&](int64_t begin, int64_t end) {
     for (int64_t group = begin; group < end; ++group) convolve_group(problem, group);
   });
+}
+
+int64_t direct_packed_size(const ConvShape& shape) {
+  if (const Special* special = special_for(shape)) return special->packed_size(shape);
+  const bool is_thin = std::min(shape.output_pixels(), shape.group_outputs()) <= kThinSide &&
+                       input_patches<float>(shape, nullptr).matrix().gathered == nullptr;
+  return is_thin ? 0 : shape.groups * packed_group_size(shape);
+}
+
+void pack_directly(float* to, const ConvShape& shape, const float* weight) {
+  if (const Special* special = special_for(shape)) {
+    special->pack(to, shape, weight);
+    return;
+  }
+  const int64_t filter = shape.taps() * shape.group_inputs();
+  for (int64_t group = 0; group < shape.groups; ++group) {
+    pack_right_factor(to + group * packed_group_size(shape),
+                      {weight + group * shape.group_outputs() * filter, 1, filter}, filter, shape.group_outputs());
+  }
 }
 
 template void convolve_directly(const ConvProblem<float>&);

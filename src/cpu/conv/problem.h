@@ -5,6 +5,9 @@
 
 namespace rushlight::cpu {
 
+template <class T>
+struct Epilogue;
+
 struct ConvAxis {
   int64_t input;
   int64_t output;
@@ -47,6 +50,9 @@ struct ConvProblem {
   const T* second;
   const T* bias;  ///< may be null
   T* result;
+  // Optional, for the output alone.
+  const Epilogue<T>* epilogue = nullptr;  ///< in place of `bias`; the columns are the channels
+  const T* packed = nullptr;              ///< in place of the weight: what this implementation packed of it
 };
 
 }  // namespace rushlight::cpu

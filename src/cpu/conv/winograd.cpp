@@ -1,12 +1,15 @@
 // Transformed filters are four times the size of the weight, so what matters most is that they never leave the cache.
 // Small ones are made once, and each thread runs its own tiles past them. Large ones are made a block at a time, and
-// each block meets a whole band of tiles before the next replaces it.
+// each block meets a whole band of tiles before the next replaces it. Filters that were transformed ahead of time
+// stream in from memory, each block while the one before it is multiplied.
 #include "cpu/conv/winograd.h"
+
+#include <numeric>
 
 #include "core/allocator.h"
 #include "core/threads.h"
 #include "cpu/conv/winograd_transforms.h"
-#include "cpu/gemm/tiles.h"
+#include "cpu/gemm/packed.h"
 
 namespace rushlight::cpu {
 namespace {
@@ -94,78 +97,146 @@ void transform_tiles(WinogradTransforms::ToPoints transform, const PointMatrices
   });
 }
 
+/// 3x3 filters from `depth` channels to `columns` others, and how blocks of them are transformed.
+struct Filters {
+  Matrix<float> first_tap;
+  int64_t tap_step;
+  int64_t depth;
+  int64_t columns;
+
+  const TileKernels<float>& kernels = tile_kernels<float>();
+  int64_t block_depth = std::min(kMostDepth, kBlockPairs / kernels.width);
+  int64_t block_columns = kBlockPairs / block_depth;
+  /// Of each point, when all are transformed at once.
+  PackedLayout<float> layout{depth, columns, block_depth};
+
+  static Filters of_output(const ConvShape& shape, const float* weight) {
+    return {{weight, 1, 9 * shape.in_channels}, shape.in_channels, shape.in_channels, shape.out_channels};
+  }
+
+  bool are_small() const { return depth * columns <= kSmallPairs; }
+  /// One cache line more than is needed, so that the points use different cache sets.
+  int64_t point_stride() const { return layout.size() + kLineFloats; }
+  int64_t size() const { return kWinogradPoints * point_stride(); }
+
+  void transform_all(float* to) const {
+    parallel_for(ceil_div(columns, block_columns), 1, [&](int64_t begin, int64_t end) {
+      const Allocation taps = room_for_taps();
+      for (int64_t column = begin * block_columns; column < end * block_columns; column += block_columns) {
+        for (int64_t k = 0; k < depth; k += block_depth)
+          transform_block(layout.panels(to, k, column), point_stride(), taps, k, column);
+      }
+    });
+  }
+
+  static constexpr int64_t kTapSize = kBlockPairs + kLineFloats;
+  static Allocation room_for_taps() { return Allocation::of<float>(9 * kTapSize); }
+
+  /// Writes the block that starts at (`k`, `column`). `target` is its place at the first point.
+  void transform_block(Panels<float> target, int64_t stride, const Allocation& taps, int64_t k, int64_t column) const {
+    const int64_t rows = std::min(block_depth, depth - k);
+    const int64_t width = std::min(block_columns, columns - column);
+    const int64_t panel_size = rows * kernels.width;
+    const Matrix<float> source = first_tap.from(k, column);
+    for (int64_t tap = 0; tap < 9; ++tap) {
+      kernels.pack({taps.data<float>() + tap * kTapSize, panel_size},
+                   {source.data + tap * tap_step, source.row_stride, source.column_stride}, rows, width);
+    }
+    for (int64_t panel = 0; panel < ceil_div(width, kernels.width); ++panel) {
+      winograd_transforms().filter(target.data + panel * target.stride, stride, taps.data<float>(),
+                                   {panel * panel_size, 3 * kTapSize, kTapSize, 0, 3, 0, 3}, panel_size);
+    }
+  }
+};
+
 /// Filters 4x4 tiles of one batch of images out of 6x6 tiles of another: the output, or the input's gradient.
 struct Filtering {
   const float* input;
   TiledImages from;
-  Matrix<float> first_tap;  ///< a row for each channel of `from`, and a column for each of `to`
-  int64_t tap_step;
-  const float* bias;
+  Filters filters;
+  Epilogue<float> epilogue;
   float* output;
   TiledImages to;
 
-  const TileKernels<float>& kernels = tile_kernels<float>();
   const WinogradTransforms& transforms = winograd_transforms();
-  int64_t block_depth = std::min(kMostDepth, kBlockPairs / kernels.width);
-  int64_t block_columns = kBlockPairs / block_depth;
 
-  void run() const {
-    // Enough tiles at a time that reading small filters again is cheap, and few enough to stay in cache between steps.
-    constexpr int64_t kBandTiles = 8 * kTileRows;
+  // Enough tiles at a time that reading small filters again is cheap, and few enough to stay in cache between steps.
+  static constexpr int64_t kSmallBand = 8 * kTileRows;
+  // Enough that making or fetching large ones again is cheap.
+  static constexpr int64_t kLargeBand = 128;
+
+  /// `transformed` is null, or what `Filters::transform_all` wrote.
+  void run(const float* transformed) const {
     const int64_t threads = available_threads();
-    if (from.channels * to.channels <= kSmallPairs && to.tiles() >= threads * kBandTiles) {
-      with_small_filters(round_up(ceil_div(to.tiles(), kBandTiles), threads));
-    } else {
-      with_large_filters();
+    const bool threads_take_bands = filters.are_small() && to.tiles() >= threads * kSmallBand;
+    if (transformed == nullptr && !threads_take_bands) {
+      with_fresh_blocks();
+      return;
     }
-  }
-
-  void with_small_filters(int64_t bands) const {
-    const PointMatrices filters = point_panels(from.channels, to.channels);
-    parallel_for(ceil_div(to.channels, block_columns), 1, [&](int64_t begin, int64_t end) {
-      const Allocation taps = room_for_taps();
-      for (int64_t column = begin * block_columns; column < end * block_columns; column += block_columns) {
-        for (int64_t k = 0; k < from.channels; k += block_depth) {
-          transform_filters(filters.at(0, column / kernels.width) + k * kernels.width, filters, taps, k, column);
-        }
-      }
-    });
-    parallel_for(bands, 1, [&](int64_t begin, int64_t end) {
+    Allocation own;
+    if (transformed == nullptr) {
+      own = Allocation::of<float>(filters.size());
+      filters.transform_all(own.data<float>());
+      transformed = own.data<float>();
+    }
+    const int64_t bands =
+        threads_take_bands ? round_up(ceil_div(to.tiles(), kSmallBand), threads) : ceil_div(to.tiles(), kLargeBand);
+    // Otherwise they share each step of a band.
+    parallel_for(bands, threads_take_bands ? 1 : bands, [&](int64_t begin, int64_t end) {
       const PointMatrices inputs(ceil_div(to.tiles(), bands), from.channels);
       const PointMatrices outputs(ceil_div(to.tiles(), bands), to.channels);
       for (int64_t index = begin; index < end; ++index) {
         const Band band(to.tiles(), bands, index);
         transform_tiles(transforms.input, inputs, input, from, band);
-        for (int64_t point = 0; point < kWinogradPoints; ++point) {
-          for (int64_t k = 0; k < from.channels; k += block_depth) {
-            multiply_at(point, inputs, k, {filters.at(point) + k * kernels.width, filters.row_stride()}, outputs, band,
-                        to.channels);
-          }
-        }
+        multiply_points(inputs, transformed, outputs, band);
         write_tiles(outputs, band, 0, to.channels);
       }
     });
   }
 
-  void with_large_filters() const {
-    // Enough tiles at a time that transforming the filters again is cheap.
-    constexpr int64_t kBandTiles = 128;
-    const int64_t bands = ceil_div(to.tiles(), kBandTiles);
-    const int64_t blocks = ceil_div(to.channels, block_columns);
+  void multiply_points(const PointMatrices& inputs, const float* transformed, const PointMatrices& outputs,
+                       Band band) const {
+    // The columns are cut, into whole panels, only as far as it takes to share the points evenly among the threads.
+    const int64_t threads = available_threads();
+    const int64_t panels = ceil_div(to.channels, filters.kernels.width);
+    const int64_t width = ceil_div(panels, threads / std::gcd(threads, kWinogradPoints)) * filters.kernels.width;
+    const int64_t parts = ceil_div(to.channels, width);
+    const auto block = [&](int64_t item, int64_t k) {
+      return filters.layout.panels(transformed + item / parts * filters.point_stride(), k, item % parts * width);
+    };
+    parallel_for(kWinogradPoints * parts, 1, [&](int64_t begin, int64_t end) {
+      for (int64_t item = begin; item < end; ++item) {
+        const int64_t column = item % parts * width;
+        for (int64_t k = 0; k < from.channels; k += filters.block_depth) {
+          Panels<float> right = block(item, k);
+          if (k + filters.block_depth < from.channels) {
+            right.next = block(item, k + filters.block_depth).data;
+          } else if (item + 1 < end) {
+            right.next = block(item + 1, 0).data;
+          }
+          multiply_at(item / parts, inputs, k, right, outputs, band, column, std::min(width, to.channels - column));
+        }
+      }
+    });
+  }
+
+  void with_fresh_blocks() const {
+    const int64_t bands = ceil_div(to.tiles(), kLargeBand);
+    const int64_t width = filters.block_columns;
     const PointMatrices inputs(ceil_div(to.tiles(), bands), from.channels);
     for (int64_t index = 0; index < bands; ++index) {
       const Band band(to.tiles(), bands, index);
       transform_tiles(transforms.input, inputs, input, from, band);
-      parallel_for(blocks, 1, [&](int64_t begin, int64_t end) {
-        const Allocation taps = room_for_taps();
-        const PointMatrices filters = point_panels(block_depth, block_columns);
-        const PointMatrices outputs(band.count, block_columns);
-        for (int64_t column = begin * block_columns; column < end * block_columns; column += block_columns) {
-          const int64_t columns = std::min(block_columns, to.channels - column);
-          for (int64_t k = 0; k < from.channels; k += block_depth) {
-            transform_filters(filters.at(0), filters, taps, k, column);
+      parallel_for(ceil_div(to.channels, width), 1, [&](int64_t begin, int64_t end) {
+        const Allocation taps = Filters::room_for_taps();
+        const PointMatrices block = point_panels(filters.block_depth, width);
+        const PointMatrices outputs(band.count, width);
+        for (int64_t column = begin * width; column < end * width; column += width) {
+          const int64_t columns = std::min(width, to.channels - column);
+          for (int64_t k = 0; k < from.channels; k += filters.block_depth) {
+            filters.transform_block(block.panels(0), block.stride(), taps, k, column);
             for (int64_t point = 0; point < kWinogradPoints; ++point)
-              multiply_at(point, inputs, k, filters.panels(point), outputs, band, columns);
+              multiply_at(point, inputs, k, block.panels(point), outputs, band, 0, columns);
           }
           write_tiles(outputs, band, column, columns);
         }
@@ -173,46 +244,25 @@ struct Filtering {
     }
   }
 
-  static constexpr int64_t kTapSize = kBlockPairs + kLineFloats;
-  static Allocation room_for_taps() { return Allocation::of<float>(9 * kTapSize); }
-
-  /// Writes the block that starts at (`k`, `column`) to `target`, a place in the first of `filters`.
-  void transform_filters(float* target, const PointMatrices& filters, const Allocation& taps, int64_t k,
-                         int64_t column) const {
-    const int64_t rows = std::min(block_depth, from.channels - k);
-    const int64_t columns = std::min(block_columns, to.channels - column);
-    const int64_t panel_size = rows * kernels.width;
-    Matrix<float> source = first_tap.from(k, column);
-    for (int64_t tap = 0; tap < 9; ++tap) {
-      kernels.pack({taps.data<float>() + tap * kTapSize, panel_size},
-                   {source.data + tap * tap_step, source.row_stride, source.column_stride}, rows, columns);
-    }
-    for (int64_t panel = 0; panel < ceil_div(columns, kernels.width); ++panel) {
-      transforms.filter(target + panel * filters.row_stride(), filters.stride(), taps.data<float>(),
-                        {panel * panel_size, 3 * kTapSize, kTapSize, 0, 3, 0, 3}, panel_size);
-    }
-  }
-
   /// Adds the share of the block of input channels that starts at `k`.
-  void multiply_at(int64_t point, const PointMatrices& inputs, int64_t k, Panels<float> filters,
-                   const PointMatrices& outputs, Band band, int64_t columns) const {
-    kernels.multiply({band.count,
-                      columns,
-                      std::min(block_depth, from.channels - k),
-                      inputs.matrix(point).from(0, k),
-                      {},
-                      outputs.at(point),
-                      outputs.row_stride(),
-                      nullptr,
-                      k > 0},
-                     filters);
+  void multiply_at(int64_t point, const PointMatrices& inputs, int64_t k, Panels<float> right,
+                   const PointMatrices& outputs, Band band, int64_t column, int64_t columns) const {
+    filters.kernels.multiply({.m = band.count,
+                              .n = columns,
+                              .k = std::min(filters.block_depth, from.channels - k),
+                              .a = inputs.matrix(point).from(0, k),
+                              .c = outputs.at(point) + column,
+                              .c_stride = outputs.row_stride(),
+                              .accumulates = k > 0},
+                             right);
   }
 
   void write_tiles(const PointMatrices& outputs, Band band, int64_t column, int64_t columns) const {
-    for (int64_t i = 0; i < band.count; ++i) {
-      transforms.output(output + column, to.window(band.first + i), outputs.at(0, i), outputs.stride(), columns,
-                        bias != nullptr ? bias + column : nullptr);
-    }
+    const Epilogue<float> own = epilogue.from(column, column);
+    parallel_for(band.count, grain_for(kTransformCost * columns), [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i)
+        transforms.output(output + column, to.window(band.first + i), outputs.at(0, i), outputs.stride(), columns, own);
+    });
   }
 };
 
@@ -298,7 +348,7 @@ struct WeightGradient {
   void write_filter(int64_t filter, int64_t column, int64_t columns, const float* sums, int64_t point_stride) const {
     const int64_t channels = inputs.channels;
     transforms.filter_gradient(result, {9 * filter * channels + column, 3 * channels, channels, 0, 3, 0, 3}, sums,
-                               point_stride, columns, nullptr);
+                               point_stride, columns, {});
   }
 };
 
@@ -331,9 +381,8 @@ void convolve_by_winograd(const ConvProblem<float>& problem) {
     // The same convolution from the output back to the input, with each filter turned half way round.
     const TiledImages inputs{shape.batch, y.input, x.input, channels};
     const TiledImages outputs = inputs.source(y.output, x.output, shape.out_channels, 2 - y.padding, 2 - x.padding);
-    Filtering{problem.first,  outputs, {problem.second + 8 * channels, 9 * channels, 1}, -channels, nullptr,
-              problem.result, inputs}
-        .run();
+    const Filters turned{{problem.second + 8 * channels, 9 * channels, 1}, -channels, shape.out_channels, channels};
+    Filtering{problem.first, outputs, turned, {}, problem.result, inputs}.run(nullptr);
     return;
   }
   const TiledImages outputs{shape.batch, y.output, x.output, shape.out_channels};
@@ -341,9 +390,17 @@ void convolve_by_winograd(const ConvProblem<float>& problem) {
   if (problem.pass == ConvPass::WeightGradient) {
     WeightGradient{problem.first, outputs, problem.second, inputs, problem.result}.run();
   } else {
-    Filtering{problem.first, inputs, {problem.second, 1, 9 * channels}, channels, problem.bias, problem.result, outputs}
-        .run();
+    const Epilogue<float> epilogue =
+        problem.epilogue != nullptr ? *problem.epilogue : Epilogue<float>{.shift = problem.bias};
+    Filtering{problem.first, inputs, Filters::of_output(shape, problem.second), epilogue, problem.result, outputs}.run(
+        problem.packed);
   }
+}
+
+int64_t winograd_packed_size(const ConvShape& shape) { return Filters::of_output(shape, nullptr).size(); }
+
+void pack_for_winograd(float* to, const ConvShape& shape, const float* weight) {
+  Filters::of_output(shape, weight).transform_all(to);
 }
 
 }  // namespace rushlight::cpu

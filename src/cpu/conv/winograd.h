@@ -10,4 +10,8 @@ bool winograd_can_compute(const ConvShape& shape);
 bool winograd_pays(const ConvShape& shape);
 void convolve_by_winograd(const ConvProblem<float>& problem);
 
+/// The floats in transformed filters, which `pack_for_winograd` writes for the output's pass.
+int64_t winograd_packed_size(const ConvShape& shape);
+void pack_for_winograd(float* to, const ConvShape& shape, const float* weight);
+
 }  // namespace rushlight::cpu

@@ -4,7 +4,7 @@
 #define HWY_TARGET_INCLUDE "cpu/conv/winograd_transforms.cpp"
 #include <hwy/foreach_target.h>
 
-#include "cpu/simd/pack.h"
+#include "cpu/gemm/epilogue_vectors.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace rushlight::cpu::HWY_NAMESPACE {
@@ -114,8 +114,11 @@ void to_points(float* points, int64_t point_stride, const float* array, const Wi
 
 template <size_t Side, Line<Side> (*Transform)(const Line<6>&)>
 void from_points(float* array, const Window& window, const float* points, int64_t point_stride, int64_t channels,
-                 const float* bias) {
+                 const Epilogue<float>& given) {
   const Window at = window;
+  const Epilogue<float> epilogue = given;
+  const int64_t height = std::min<int64_t>(Side, at.bottom);
+  const int64_t width = std::min<int64_t>(Side, at.right);
   for (int64_t channel = 0; channel < channels; channel += V::kLanes) {
     std::array<Line<6>, Side> rows;
     for (int64_t x = 0; x < 6; ++x) {
@@ -126,16 +129,25 @@ void from_points(float* array, const Window& window, const float* points, int64_
 #pragma GCC unroll 4
       for (size_t y = 0; y < Side; ++y) rows[y][x] = changed[y];
     }
-    const V shift = bias != nullptr ? V::load(bias + channel) : V(0);
-    for (int64_t y = 0; y < std::min<int64_t>(Side, at.bottom); ++y) {
+    for (int64_t y = 0; y < height; ++y) {
       const Line<Side> changed = Transform(rows[y]);
+      const int64_t offset = at.offset + y * at.row_stride + channel;
+      V pixels[Side][1];  // NOLINT(modernize-avoid-c-arrays)
 #pragma GCC unroll 4
-      for (int64_t x = 0; x < int64_t{Side}; ++x) {
-        if (x < at.right)
-          (changed[x] + shift).store(array + at.offset + y * at.row_stride + x * at.pixel_stride + channel);
+      for (size_t x = 0; x < Side; ++x) pixels[x][0] = changed[x];
+      if (width == Side) {
+        finish_tile(epilogue, pixels, array, offset, at.pixel_stride, channel);
+        continue;
+      }
+#pragma GCC unroll 3
+      for (int64_t x = 0; x < int64_t{Side} - 1; ++x) {
+        V pixel[1][1]{{pixels[x][0]}};  // NOLINT(modernize-avoid-c-arrays)
+        if (x < width) finish_tile(epilogue, pixel, array, offset + x * at.pixel_stride, 0, channel);
       }
     }
   }
+  for (int64_t y = 0; y < height; ++y)
+    activate_rows(epilogue, array + at.offset + y * at.row_stride, at.pixel_stride, width, channels);
 }
 
 WinogradTransforms make_transforms() {

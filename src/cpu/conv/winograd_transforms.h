@@ -6,6 +6,8 @@
 
 #include <cstdint>
 
+#include "cpu/gemm/epilogue.h"
+
 namespace rushlight::cpu {
 
 inline constexpr int64_t kWinogradPoints = 36;
@@ -27,9 +29,8 @@ struct Window {
 struct WinogradTransforms {
   using ToPoints = void (*)(float* points, int64_t point_stride, const float* array, const Window& window,
                             int64_t channels);
-  /// `bias` may be null.
   using FromPoints = void (*)(float* array, const Window& window, const float* points, int64_t point_stride,
-                              int64_t channels, const float* bias);
+                              int64_t channels, const Epilogue<float>& epilogue);
 
   ToPoints input;
   ToPoints filter;

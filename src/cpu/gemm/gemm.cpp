@@ -5,15 +5,15 @@
 
 #include "core/allocator.h"
 #include "core/threads.h"
+#include "cpu/gemm/epilogue.h"
+#include "cpu/gemm/packed.h"
 #include "cpu/gemm/thin.h"
-#include "cpu/gemm/tiles.h"
 
 namespace rushlight::cpu {
 namespace {
 
 // A packed block of the right factor takes about half of the smallest L2 cache in use, 512 KB.
 constexpr int64_t kBlockBytes = 256 << 10;
-constexpr int64_t kMostDepth = 256;
 // Rows of the left factor that are gathered or packed at a time.
 constexpr int64_t kBandRows = 8 * kTileRows;
 // Multiply-adds that repay waking one more thread, and below which packing costs more than it saves.
@@ -23,6 +23,8 @@ constexpr double kWorkForPacking = 512;
 struct Range {
   int64_t begin;
   int64_t size;
+
+  int64_t end() const { return begin + size; }
 };
 
 /// Part `index` of `parts` nearly equal ones, which start at multiples of `unit`.
@@ -41,10 +43,11 @@ class BlockedProduct {
         rows_(rows),
         columns_(columns),
         depth_(depth),
-        block_depth_(ceil_div(depth.size, ceil_div(depth.size, kMostDepth))) {
+        block_depth_(block_depth_for(product.packed_b != nullptr ? product.k : depth.size)) {
+    const bool is_packed = product.packed_b != nullptr;
     const int64_t widest = std::min<int64_t>(kBlockBytes / sizeof(T) / block_depth_, kMostColumns);
     block_columns_ = round_up(ceil_div(columns.size, ceil_div(columns.size, widest)), kernels_.width);
-    const int64_t panels_size = block_columns_ / kernels_.width * kernels_.panel_stride(block_depth_);
+    const int64_t panels_size = is_packed ? 0 : block_columns_ / kernels_.width * kernels_.panel_stride(block_depth_);
     memory_ = Allocation::of<T>(panels_size + (kBandRows + kTileRows) * std::max(band_stride(), block_columns_));
     panels_ = {memory_.data<T>(), kernels_.panel_stride(block_depth_)};
     band_ = memory_.data<T>() + panels_size;
@@ -55,14 +58,14 @@ class BlockedProduct {
       const Range columns{columns_.begin + j, std::min(block_columns_, columns_.size - j)};
       for (int64_t k = 0; k < depth_.size; k += block_depth_) {
         const Range depth{depth_.begin + k, std::min(block_depth_, depth_.size - k)};
-        pack_right(depth, columns);
+        if (product_.packed_b == nullptr) pack_right(depth, columns);
         Product<T> block = product_;
         block.n = columns.size;
         block.k = depth.size;
-        block.c += columns.begin;
         if (block.bias != nullptr) block.bias += columns.begin;
         block.accumulates = product_.accumulates || k > 0;
-        multiply_block(block, depth);
+        if (depth.end() < depth_.end()) block.epilogue = nullptr;
+        multiply_block(block, depth, columns.begin, product_.packed_b != nullptr ? ready(depth, columns) : panels_);
       }
     }
   }
@@ -71,6 +74,17 @@ class BlockedProduct {
   static constexpr int64_t kMostColumns = 1024;
 
   int64_t band_stride() const { return round_up(block_depth_, 16) + 16; }
+
+  Panels<T> ready(Range depth, Range columns) const {
+    const PackedLayout<T> layout(product_.k, product_.n);
+    Panels<T> panels = layout.panels(product_.packed_b, depth.begin, columns.begin);
+    if (depth.end() < depth_.end()) {
+      panels.next = layout.panels(product_.packed_b, depth.end(), columns.begin).data;
+    } else if (columns.end() < columns_.end()) {
+      panels.next = layout.panels(product_.packed_b, depth_.begin, columns.end()).data;
+    }
+    return panels;
+  }
 
   void pack_right(Range depth, Range columns) const {
     if (product_.b.gathered == nullptr) {
@@ -85,20 +99,24 @@ class BlockedProduct {
     }
   }
 
-  void multiply_block(Product<T> block, Range depth) const {
+  void multiply_block(Product<T> block, Range depth, int64_t column, Panels<T> right) const {
     const Matrix<T>& a = product_.a;
-    T* const c = block.c;
+    Epilogue<T> epilogue;
+    if (block.epilogue != nullptr) block.epilogue = &epilogue;
     const auto multiply_rows = [&](int64_t row, int64_t rows, Matrix<T> left) {
+      const int64_t offset = row * block.c_stride + column;
       block.m = rows;
       block.a = left;
-      block.c = c + row * block.c_stride;
-      kernels_.multiply(block, panels_);
+      block.c = product_.c + offset;
+      if (block.epilogue != nullptr) epilogue = product_.epilogue->from(offset, column);
+      kernels_.multiply(block, right);
+      right.next = nullptr;
     };
     if (a.gathered == nullptr && (a.row_stride != 1 || a.column_stride == 1)) {
       multiply_rows(rows_.begin, rows_.size, a.from(rows_.begin, depth.begin));
       return;
     }
-    for (int64_t row = rows_.begin, end = rows_.begin + rows_.size; row < end;) {
+    for (int64_t row = rows_.begin, end = rows_.end(); row < end;) {
       const int64_t rows = end - row <= kBandRows + kTileRows ? end - row : kBandRows;
       if (a.gathered != nullptr) {
         a.gathered->gather(band_, band_stride(), row, rows, depth.begin, depth.size);
@@ -158,7 +176,7 @@ Grid choose_grid(int64_t m, int64_t n, int64_t k, int64_t width, int64_t threads
   double least = std::numeric_limits<double>::infinity();
   for (int64_t rows = std::min(threads, ceil_div(m, kTileRows)); rows >= 1; --rows) {
     for (int64_t columns = std::min(threads / rows, ceil_div(n, width)); columns >= 1; --columns) {
-      const int64_t depth = std::min(threads / rows / columns, ceil_div(k, kMostDepth));
+      const int64_t depth = std::min(threads / rows / columns, ceil_div(k, block_depth_for(k)));
       const auto height = static_cast<double>(ceil_div(ceil_div(m, kTileRows), rows) * kTileRows);
       const auto breadth = static_cast<double>(ceil_div(ceil_div(n, width), columns) * width);
       const double cost = static_cast<double>(ceil_div(k, depth)) * (height * breadth + kFetch * (height + breadth)) +
@@ -177,16 +195,21 @@ void multiply_by_blocks(const Product<T>& product, double work) {
   const Grid grid = threads > 1 ? choose_grid(product.m, product.n, product.k, width, threads) : Grid();
   const int64_t size = product.m * product.n;
   const Allocation partial = grid.depth > 1 ? Allocation::of<T>((grid.depth - 1) * size) : Allocation();
+  const int64_t depth_unit = product.packed_b != nullptr ? block_depth_for(product.k) : 1;
   parallel_for(grid.rows * grid.columns * grid.depth, 1, [&](int64_t begin, int64_t end) {
     for (int64_t item = begin; item < end; ++item) {
       const int64_t layer = item / (grid.rows * grid.columns);
       Product<T> share = product;
-      if (layer > 0)
-        share = {product.m, product.n, product.k, product.a, product.b, partial.data<T>() + (layer - 1) * size,
-                 product.n};
+      if (grid.depth > 1) share.epilogue = nullptr;
+      if (layer > 0) {
+        share.c = partial.data<T>() + (layer - 1) * size;
+        share.c_stride = product.n;
+        share.bias = nullptr;
+        share.accumulates = false;
+      }
       BlockedProduct<T>(share, part_of(product.m, kTileRows, grid.rows, item % grid.rows),
                         part_of(product.n, width, grid.columns, item / grid.rows % grid.columns),
-                        part_of(product.k, 1, grid.depth, layer))
+                        part_of(product.k, depth_unit, grid.depth, layer))
           .run();
     }
   });
@@ -198,6 +221,8 @@ void multiply_by_blocks(const Product<T>& product, double work) {
         const T* part = partial.data<T>() + (layer - 1) * size + row * product.n;
         for (int64_t i = 0; i < product.n; ++i) total[i] += part[i];
       }
+      if (product.epilogue != nullptr)
+        tile_kernels<T>().finish(product.epilogue->from(row * product.c_stride, 0), total, 0, 1, product.n);
     }
   });
 }
@@ -236,25 +261,65 @@ Allocation materialize(Matrix<T>& matrix, int64_t rows, int64_t columns) {
   return memory;
 }
 
-}  // namespace
-
 template <class T>
-void multiply(const Product<T>& product) {
-  if (product.m == 0 || product.n == 0) return;
-  if constexpr (std::is_floating_point_v<T>) {
-    if (try_multiply_thin(product)) return;
-    const double work = work_of(product.m, product.n, product.k);
-    if (work > kWorkForPacking) {
-      multiply_by_blocks(product, work);
-      return;
-    }
-  }
+void multiply_unblocked(const Product<T>& product) {
   Product<T> plain = product;
   const Allocation left = materialize(plain.a, plain.m, plain.k);
   const Allocation right = materialize(plain.b, plain.k, plain.n);
   multiply_plainly(plain);
 }
 
+}  // namespace
+
+template <class T>
+void multiply(const Product<T>& product) {
+  if (product.m == 0 || product.n == 0) return;
+  if constexpr (std::is_floating_point_v<T>) {
+    const bool is_packed = product.packed_b != nullptr;
+    if (is_packed || !try_multiply_thin(product)) {
+      const double work = work_of(product.m, product.n, product.k);
+      if (is_packed || work > kWorkForPacking) {
+        multiply_by_blocks(product, work);
+        return;
+      }
+      multiply_unblocked(product);
+    }
+    if (product.epilogue != nullptr)
+      apply_epilogue(*product.epilogue, product.c, product.c_stride, product.m, product.n);
+  } else {
+    multiply_unblocked(product);
+  }
+}
+
+template <class T>
+void apply_epilogue(const Epilogue<T>& epilogue, T* sums, int64_t stride, int64_t rows, int64_t columns) {
+  // The activation finds this many elements still in the L1 cache.
+  constexpr int64_t kBlock = 2048;
+  constexpr int64_t kActivationCost = 8;
+  const int64_t cost = epilogue.activation != nullptr ? kActivationCost : 1;
+  const int64_t at_once = ceil_div(kBlock, columns);
+  parallel_for(rows, grain_for(cost * columns), [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; row += at_once) {
+      tile_kernels<T>().finish(epilogue.from(row * stride, 0), sums + row * stride, stride,
+                               std::min(at_once, end - row), columns);
+    }
+  });
+}
+
+void pack_right_factor(float* to, Matrix<float> from, int64_t depth, int64_t columns) {
+  const PackedLayout<float> layout(depth, columns);
+  const int64_t block_depth = block_depth_for(depth);
+  const int64_t width = tile_kernels<float>().width;
+  parallel_for(ceil_div(columns, width), grain_for(depth * width), [&](int64_t begin, int64_t end) {
+    for (int64_t k = 0; k < depth; k += block_depth) {
+      tile_kernels<float>().pack(layout.panels(to, k, begin * width), from.from(k, begin * width),
+                                 std::min(block_depth, depth - k), std::min(columns, end * width) - begin * width);
+    }
+  });
+}
+
+template void apply_epilogue(const Epilogue<float>&, float*, int64_t, int64_t, int64_t);
+template void apply_epilogue(const Epilogue<double>&, double*, int64_t, int64_t, int64_t);
 template void multiply(const Product<float>&);
 template void multiply(const Product<double>&);
 template void multiply(const Product<int64_t>&);

@@ -5,6 +5,9 @@
 
 namespace rushlight::cpu {
 
+template <class T>
+struct Epilogue;
+
 /// A matrix that exists nowhere in memory, such as a convolution's patches. It is made a block at a time.
 template <class T>
 class Gathered {
@@ -42,6 +45,10 @@ struct Product {
   int64_t c_stride;
   const T* bias = nullptr;
   bool accumulates = false;
+  /// For float and double: what is done to each element of `c` once it is complete.
+  const Epilogue<T>* epilogue = nullptr;
+  /// Optional: what `pack_right_factor` made of `b`, which is then not read.
+  const T* packed_b = nullptr;
 };
 
 /// The multiply-adds of a product, which may be too many for an integer.

@@ -7,6 +7,7 @@
 #include <hwy/cache_control.h>
 #include <hwy/foreach_target.h>
 
+#include "cpu/gemm/epilogue_vectors.h"
 #include "cpu/simd/halves.h"
 #include "cpu/simd/pack.h"
 
@@ -19,52 +20,109 @@ constexpr int64_t kWidth = kVectors * Pack<T>::kLanes;
 template <class T>
 constexpr int64_t kLine = 64 / sizeof(T);
 
-/// Adds one tile to `start`, which has `start_stride` between rows and may be null.
-template <class T, int Rows>
-HWY_INLINE void multiply_tile(const Matrix<T>& a, const T* b, int64_t depth, const T* start, int64_t start_stride, T* c,
-                              int64_t c_stride) {
-  using V = Pack<T>;
-  V sums[Rows][kVectors];  // NOLINT(modernize-avoid-c-arrays): GCC keeps only plain arrays in registers
-  const T* rows[Rows];     // NOLINT(modernize-avoid-c-arrays)
+/// Memory that is fetched meanwhile, evenly over the steps of a product.
+struct Stream {
+  const char* at;
+  int64_t step;  ///< bytes, for each row of a panel
+};
+
+/// Fetches one tile's share of an array that is laid out as the product's result is. If the rows are adjacent, that is
+/// a part of the rows that come next, in the order of memory, which is a tenth faster when the depth is small.
+template <int Rows, class T>
+HWY_INLINE void prefetch_tile(const T* array, int64_t stride, int64_t row, int64_t column, bool are_adjacent) {
+  const T* first = array + (are_adjacent ? (row + Rows) * stride + column * Rows : row * stride + column);
+  const int64_t step = are_adjacent ? kWidth<T> : stride;
 #pragma GCC unroll 6
-  for (int row = 0; row < Rows; ++row) {
+  for (int r = 0; r < Rows; ++r) {
+#pragma GCC unroll 4
+    for (int i = 0; i < kWidth<T>; i += kLine<T>) hwy::Prefetch(first + r * step + i);
+  }
+}
+
+template <bool Streams, class T, size_t Rows>
+HWY_INLINE void multiply_tile(Pack<T> (&sums)[Rows][kVectors],  // NOLINT(modernize-avoid-c-arrays)
+                              const Matrix<T>& a, const T* b, int64_t depth, Stream& stream) {
+  using V = Pack<T>;
+  const T* rows[Rows];  // NOLINT(modernize-avoid-c-arrays)
+#pragma GCC unroll 6
+  for (size_t row = 0; row < Rows; ++row) {
     rows[row] = a.data + row * a.row_stride;
 #pragma GCC unroll 4
     for (int v = 0; v < kVectors; ++v) sums[row][v] = hn::Zero(typename V::Tag());
-#pragma GCC unroll 4
-    for (int i = 0; i < kWidth<T>; i += kLine<T>) hwy::Prefetch(c + row * c_stride + i);
   }
   const int64_t step = a.column_stride;
   int64_t at = 0;
 #pragma GCC unroll 2
   for (const T* end = b + depth * kWidth<T>; b != end; b += kWidth<T>, at += step) {
+    if constexpr (Streams) {
+      __builtin_prefetch(stream.at, 0, 2);
+      stream.at += stream.step;
+    }
     V right[kVectors];  // NOLINT(modernize-avoid-c-arrays)
 #pragma GCC unroll 4
     for (int v = 0; v < kVectors; ++v) right[v] = V::load(b + v * V::kLanes);
 #pragma GCC unroll 6
-    for (int row = 0; row < Rows; ++row) {
+    for (size_t row = 0; row < Rows; ++row) {
       const V left = rows[row][at];
 #pragma GCC unroll 4
       for (int v = 0; v < kVectors; ++v) sums[row][v] = mul_add(left, right[v], sums[row][v]);
     }
   }
-#pragma GCC unroll 6
-  for (int row = 0; row < Rows; ++row) {
+}
+
+template <class T>
+HWY_NOINLINE void finish_rows(const Epilogue<T>& given, T* sums, int64_t stride, int64_t rows, int64_t columns) {
+  using V = Pack<T>;
+  constexpr int kAtOnce = 4;
+  const Epilogue<T> epilogue = given;
+  for (int64_t row = 0; row < rows; ++row) {
+    const T* from = sums + row * stride;
+    int64_t i = 0;
+    for (; i + kAtOnce * V::kLanes <= columns; i += kAtOnce * V::kLanes) {
+      V run[1][kAtOnce];  // NOLINT(modernize-avoid-c-arrays)
 #pragma GCC unroll 4
-    for (int v = 0; v < kVectors; ++v) {
-      if (start != nullptr) sums[row][v] = sums[row][v] + V::load(start + row * start_stride + v * V::kLanes);
-      sums[row][v].store(c + row * c_stride + v * V::kLanes);
+      for (int v = 0; v < kAtOnce; ++v) run[0][v] = V::load(from + i + v * V::kLanes);
+      finish_tile(epilogue, run, sums, row * stride + i, 0, i);
+    }
+    for (; i < columns; i += V::kLanes) {
+      V run[1][1]{{V::load(from + i, columns - i)}};  // NOLINT(modernize-avoid-c-arrays)
+      finish_tile(epilogue, run, sums, row * stride + i, 0, i, columns - i);
+    }
+  }
+  activate_rows(epilogue, sums, stride, rows, columns);
+}
+
+/// Stores the columns from `column` on of these rows, from a dense tile that reaches beyond the product.
+template <class T>
+HWY_NOINLINE void store_edge(const Product<T>& product, const Epilogue<T>& epilogue, const T* sums, int64_t row,
+                             int64_t rows, int64_t column) {
+  using V = Pack<T>;
+  for (int64_t j = column; j < product.n; j += V::kLanes) {
+    const int64_t lanes = product.n - j;
+    for (int64_t r = 0; r < rows; ++r) {
+      const int64_t offset = (row + r) * product.c_stride + j;
+      V sum[1][1]{{V::load(sums + r * kWidth<T> + j - column)}};  // NOLINT(modernize-avoid-c-arrays)
+      if (product.accumulates || product.bias != nullptr)
+        add_to_tile(sum, product.accumulates ? product.c + offset : product.bias + j, 0, lanes);
+      finish_tile(epilogue, sum, product.c, offset, 0, j, lanes);
     }
   }
 }
 
-/// `Rows` rows of the product, from `row` on. Meanwhile it fetches the rows of the left factor that come next.
-template <class T, int Rows>
-HWY_NOINLINE void multiply_rows(const Product<T>& product, Panels<T> b, int64_t row) {
+/// `Rows` rows of the product, from `row` on. Meanwhile it fetches the rows of the left factor that come next. Only
+/// the form that `Fuses` follows the stream and keeps the sums in registers for the epilogue: the tests for those would
+/// cost other shallow products 3%.
+template <class T, int Rows, bool Fuses>
+HWY_NOINLINE void multiply_rows(const Product<T>& product, Panels<T> b, int64_t row, Stream& shared_stream) {
+  static constexpr Epilogue<T> kNothing;
+  const Epilogue<T>& epilogue = Fuses && product.epilogue != nullptr ? *product.epilogue : kNothing;
   const Matrix<T> a = product.a.from(row, 0);
+  const int64_t stride = product.c_stride;
   const int64_t panels = ceil_div(product.n, kWidth<T>);
   const int64_t lines = a.column_stride == 1 && row + Rows < product.m ? ceil_div(product.k, kLine<T>) : 0;
   const int64_t lines_per_panel = ceil_div(lines, panels);
+  const bool are_adjacent = Fuses && stride == product.n;
+  Stream stream = shared_stream;
   for (int64_t panel = 0; panel < panels; ++panel) {
     for (int64_t line = panel * lines_per_panel; line < std::min(lines, (panel + 1) * lines_per_panel); ++line) {
 #pragma GCC unroll 6
@@ -72,31 +130,53 @@ HWY_NOINLINE void multiply_rows(const Product<T>& product, Panels<T> b, int64_t 
         __builtin_prefetch(a.data + next * a.row_stride + line * kLine<T>, 0, 2);
     }
     const int64_t column = panel * kWidth<T>;
-    T* c = product.c + row * product.c_stride + column;
-    const T* start = product.accumulates ? c : product.bias != nullptr ? product.bias + column : nullptr;
-    const int64_t start_stride = product.accumulates ? product.c_stride : 0;
-    const int64_t columns = std::min(product.n - column, kWidth<T>);
-    const bool is_whole = columns == kWidth<T>;
-    std::array<T, Rows * kWidth<T>> edge;
-    multiply_tile<T, Rows>(a, b.data + panel * b.stride, product.k, is_whole ? start : nullptr, start_stride,
-                           is_whole ? c : edge.data(), is_whole ? product.c_stride : kWidth<T>);
-    for (int64_t r = 0; r < Rows && !is_whole; ++r) {
-      for (int64_t i = 0; i < columns; i += Pack<T>::kLanes) {
-        Pack<T> sum = Pack<T>::load(edge.data() + r * kWidth<T> + i);
-        if (start != nullptr) sum = sum + Pack<T>::load(start + r * start_stride + i, columns - i);
-        sum.store(c + r * product.c_stride + i, columns - i);
-      }
+    const int64_t offset = row * stride + column;
+    prefetch_tile<Rows>(product.c, stride, row, column, are_adjacent);
+    if (epilogue.addend != nullptr) prefetch_tile<Rows>(epilogue.addend, stride, row, column, are_adjacent);
+    Pack<T> sums[Rows][kVectors];  // NOLINT(modernize-avoid-c-arrays)
+    if (Fuses && stream.step != 0) {
+      multiply_tile<true>(sums, a, b.data + panel * b.stride, product.k, stream);
+    } else {
+      multiply_tile<false>(sums, a, b.data + panel * b.stride, product.k, stream);
     }
+    if (product.n - column < kWidth<T>) {
+      std::array<T, Rows * kWidth<T>> edge;
+      store_tile(sums, edge.data(), kWidth<T>);
+      store_edge(product, epilogue, edge.data(), row, Rows, column);
+      break;
+    }
+    if (product.accumulates) {
+      add_to_tile(sums, product.c + offset, stride);
+    } else if (product.bias != nullptr) {
+      add_to_tile(sums, product.bias + column, 0);
+    }
+    finish_tile(epilogue, sums, product.c, offset, stride, column);
+  }
+  if constexpr (Fuses) {
+    shared_stream.at = stream.at;
+    activate_rows(epilogue, product.c + row * stride, stride, Rows, product.n);
+  } else if (product.epilogue != nullptr) {
+    finish_rows(product.epilogue->from(row * stride, 0), product.c + row * stride, stride, Rows, product.n);
   }
 }
 
 template <class T>
 void multiply_packed(const Product<T>& product, Panels<T> b) {
-  static constexpr std::array kByRows{multiply_rows<T, 1>, multiply_rows<T, 2>, multiply_rows<T, 3>,
-                                      multiply_rows<T, 4>, multiply_rows<T, 5>, multiply_rows<T, 6>};
+  // Elsewhere, a second form is not worth the time to compile.
+  constexpr bool kFuses = std::is_same_v<T, float> && HWY_TARGET != HWY_SSE2;
+  static constexpr std::array kPlain{multiply_rows<T, 1, false>, multiply_rows<T, 2, false>,
+                                     multiply_rows<T, 3, false>, multiply_rows<T, 4, false>,
+                                     multiply_rows<T, 5, false>, multiply_rows<T, 6, false>};
+  static constexpr std::array kFused{multiply_rows<T, 1, false>,  multiply_rows<T, 2, false>,
+                                     multiply_rows<T, 3, false>,  multiply_rows<T, 4, kFuses>,
+                                     multiply_rows<T, 5, kFuses>, multiply_rows<T, 6, kFuses>};
+  Stream stream{reinterpret_cast<const char*>(b.next), 0};
+  // With more tiles to a panel than its rows have bytes, this is 0: waiting for it once then costs next to nothing.
+  if (b.next != nullptr) stream.step = kWidth<T> * sizeof(T) / ceil_div(product.m, kTileRows);
+  const auto& by_rows = product.epilogue != nullptr || stream.step != 0 ? kFused : kPlain;
   for (int64_t row = 0; row < product.m;) {
     const int64_t rows = next_tile_rows(product.m - row);
-    kByRows[rows - 1](product, b, row);
+    by_rows[rows - 1](product, b, row, stream);
     row += rows;
   }
 }
@@ -284,8 +364,12 @@ AllThinKernels all_thin_kernels() {
           {take_dots<double>, combine_rows<double>}};
 }
 
-TileKernels<float> float_tiles() { return {kWidth<float>, pack<float>, multiply_packed<float>, dot<float>}; }
-TileKernels<double> double_tiles() { return {kWidth<double>, pack<double>, multiply_packed<double>, dot<double>}; }
+TileKernels<float> float_tiles() {
+  return {kWidth<float>, pack<float>, multiply_packed<float>, dot<float>, finish_rows<float>};
+}
+TileKernels<double> double_tiles() {
+  return {kWidth<double>, pack<double>, multiply_packed<double>, dot<double>, finish_rows<double>};
+}
 
 }  // namespace rushlight::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -23,6 +23,8 @@ template <class T>
 struct Panels {
   T* data;
   int64_t stride;  ///< from one panel to the next
+  /// Optional: as many panels, with no gaps, that will be used next and are fetched while these are.
+  const T* next = nullptr;
 };
 
 template <class T>
@@ -30,9 +32,10 @@ struct TileKernels {
   int64_t width;
   /// Packs `depth` rows and `columns` columns of a matrix that is in memory.
   void (*pack)(Panels<T> to, Matrix<T> from, int64_t depth, int64_t columns);
-  /// A product with a packed right factor, and a left one that is in memory. `product.b` is not used.
+  /// A product with a packed right factor, and a left one that is in memory. `b` stands for the product's own.
   void (*multiply)(const Product<T>& product, Panels<T> b);
   T (*dot)(const T* a, const T* b, int64_t count);
+  void (*finish)(const Epilogue<T>& epilogue, T* sums, int64_t stride, int64_t rows, int64_t columns);
 
   /// One cache line more than is needed, so that the panels do not all start in the same cache set.
   int64_t panel_stride(int64_t depth) const { return depth * width + 64 / static_cast<int64_t>(sizeof(T)); }

@@ -44,16 +44,30 @@ class ConvPlan {
     const bool unpacks = pass == ConvPass::WeightGradient;
     reorder_ = dnnl::reorder(
         dnnl::reorder::primitive_desc(engine(), unpacks ? packed_ : weight_, engine(), unpacks ? weight_ : packed_));
+    const std::vector<uint8_t> blob = packed_.get_blob();
+    format_ = {std::hash<std::string>()({blob.begin(), blob.end()}),
+               static_cast<int64_t>(packed_.get_size() / sizeof(float))};
   }
 
   bool exists() const { return static_cast<bool>(primitive_); }
 
+  WeightFormat format() const { return format_; }
+
+  void pack(void* to, const void* from) const {
+    dnnl::memory weight = wrap(weight_, from);
+    dnnl::memory packed = wrap(packed_, to);
+    dnnl::stream stream(engine());
+    reorder_.execute(stream, weight, packed);
+    stream.wait();
+  }
+
   template <class T>
   void run(const ConvProblem<T>& problem) const {
+    const bool reorders = reorder_ && problem.packed == nullptr;
     const Allocation scratch(static_cast<int64_t>(scratch_.get_size()));
-    const Allocation repacked = reorder_ ? Allocation(static_cast<int64_t>(packed_.get_size())) : Allocation();
+    const Allocation repacked = reorders ? Allocation(static_cast<int64_t>(packed_.get_size())) : Allocation();
     dnnl::memory weight = wrap(weight_, pass_ == ConvPass::WeightGradient ? problem.result : problem.second);
-    dnnl::memory packed = reorder_ ? wrap(packed_, repacked.data()) : weight;
+    dnnl::memory packed = reorder_ ? wrap(packed_, reorders ? repacked.data<T>() : problem.packed) : weight;
     std::unordered_map<int, dnnl::memory> arguments{{DNNL_ARG_SCRATCHPAD, wrap(scratch_, scratch.data())}};
     if (pass_ == ConvPass::Output) {
       arguments.insert({{DNNL_ARG_SRC, wrap(input_, problem.first)},
@@ -70,9 +84,9 @@ class ConvPlan {
                         {DNNL_ARG_DIFF_WEIGHTS, packed}});
     }
     dnnl::stream stream(engine());
-    if (reorder_ && pass_ != ConvPass::WeightGradient) reorder_.execute(stream, weight, packed);
+    if (reorders && pass_ != ConvPass::WeightGradient) reorder_.execute(stream, weight, packed);
     primitive_.execute(stream, arguments);
-    if (reorder_ && pass_ == ConvPass::WeightGradient) reorder_.execute(stream, packed, weight);
+    if (reorders && pass_ == ConvPass::WeightGradient) reorder_.execute(stream, packed, weight);
     stream.wait();
   }
 
@@ -105,6 +119,7 @@ class ConvPlan {
   Descriptor scratch_;
   dnnl::primitive primitive_;
   dnnl::reorder reorder_;
+  WeightFormat format_{};
 };
 
 /// The sizes of a matrix, and then its strides.
@@ -179,6 +194,23 @@ bool try_sgemm(const Product<float>& product) {
                     product.c_stride) == dnnl_success;
 }
 
+bool is_safe(const ConvShape& shape) {
+  // Windows wholly in the padding, steps beyond the image and arrays beyond 32-bit indices are rare enough to keep to
+  // our own code.
+  const auto is_ordinary = [](const ConvAxis& axis) {
+    return axis.padding <= (axis.kernel - 1) * axis.dilation && axis.dilation <= axis.input &&
+           axis.stride <= axis.input;
+  };
+  const int64_t elements = std::max(shape.batch * shape.height.input * shape.width.input * shape.in_channels,
+                                    shape.output_pixels() * shape.out_channels);
+  if (!is_ordinary(shape.height) || !is_ordinary(shape.width) || elements > INT32_MAX) return false;
+  // oneDNN 3.13 writes past its scratch memory on strided 1x1 layers whose channels do not fill a vector.
+  constexpr int64_t kWidestVector = 16;
+  const bool is_strided = shape.height.stride > 1 || shape.width.stride > 1;
+  const bool fills_vectors = shape.group_inputs() % kWidestVector == 0 && shape.group_outputs() % kWidestVector == 0;
+  return shape.taps() > 1 || !is_strided || fills_vectors;
+}
+
 /// AVX512_BF16, which every processor with AMX has too. The library's names for instruction sets are masks.
 bool multiplies_bfloat16() {
   constexpr auto kNeeded = static_cast<unsigned>(dnnl::cpu_isa::avx512_core_bf16);
@@ -213,22 +245,20 @@ bool try_multiply(const Product<T>& product) {
 
 template <class T>
 bool try_convolve(const ConvProblem<T>& problem) {
-  // Windows wholly in the padding, steps beyond the image and arrays beyond 32-bit indices are rare enough to keep to
-  // our own code.
-  const ConvShape& shape = problem.shape;
-  const auto is_ordinary = [](const ConvAxis& axis) {
-    return axis.padding <= (axis.kernel - 1) * axis.dilation && axis.dilation <= axis.input &&
-           axis.stride <= axis.input;
-  };
-  const int64_t elements = std::max(shape.batch * shape.height.input * shape.width.input * shape.in_channels,
-                                    shape.output_pixels() * shape.out_channels);
-  if (!is_ordinary(shape.height) || !is_ordinary(shape.width) || elements > INT32_MAX) return false;
-  // oneDNN 3.13 writes past its scratch memory on strided 1x1 layers whose channels do not fill a vector.
-  constexpr int64_t kWidestVector = 16;
-  const bool is_strided = shape.height.stride > 1 || shape.width.stride > 1;
-  const bool fills_vectors = shape.group_inputs() % kWidestVector == 0 && shape.group_outputs() % kWidestVector == 0;
-  if (shape.taps() == 1 && is_strided && !fills_vectors) return false;
-  return try_plan<ConvPlan>(problem, kTypeOf<T>, problem.pass, shape, problem.bias != nullptr);
+  return is_safe(problem.shape) &&
+         try_plan<ConvPlan>(problem, kTypeOf<T>, problem.pass, problem.shape, problem.bias != nullptr);
+}
+
+std::optional<WeightFormat> weight_format(const ConvShape& shape) {
+  if (!is_safe(shape)) return std::nullopt;
+  const OurThreads threads;
+  const auto& plan = plan_for<ConvPlan>(Type::f32, ConvPass::Output, shape, false);
+  return plan.exists() ? std::optional(plan.format()) : std::nullopt;
+}
+
+void pack_weight(float* to, const ConvShape& shape, const float* weight) {
+  const OurThreads threads;
+  plan_for<ConvPlan>(Type::f32, ConvPass::Output, shape, false).pack(to, weight);
 }
 
 template bool is_preferred<float>();
