@@ -159,18 +159,18 @@ struct PackedMap {
 };
 
 template <class S, bool HasGrad, class T = ComputeType<S>>
-HWY_FLATTEN void map_rows(const ChannelShape& shape, const ChannelTile tile, const T* coefficients, S* out, const S* x,
-                          const S* grad) {
+HWY_FLATTEN void map_rows(const ChannelShape& shape, const ChannelTile tile, const T* coefficients, T floor, S* out,
+                          const S* x, const S* grad) {
   const int64_t channels = shape.channels;
   const bool prefetches = comes_from_memory<S>(shape, tile);
-  const bool streams = std::is_same_v<S, T> && shape.numel() * sizeof(T) >= kBytesWorthStreaming &&
+  const bool streams = std::is_same_v<S, T> && out != grad && shape.numel() * sizeof(T) >= kBytesWorthStreaming &&
                        channels * sizeof(T) % kAlignment == 0 && reinterpret_cast<uintptr_t>(out) % kAlignment == 0;
   for (int64_t row = tile.begin; row < tile.end; ++row) {
     for_each_pack<T>(tile.first_channel, tile.end_channel, [&](int64_t channel, int64_t lanes) HWY_ATTR {
       const PackedMap<T, HasGrad> map(coefficients + channel, channels,
                                       [&](const T* from) HWY_ATTR { return Pack<T>::load(from, lanes); });
       const int64_t at = row * channels + channel;
-      const Pack<T> value = map(x, grad, at, lanes);
+      const Pack<T> value = greater(floor, map(x, grad, at, lanes));
       if (prefetches) prefetch<HasGrad>(x, grad, at + kBytesAhead / sizeof(S));
       if (streams) {
         hn::Stream(value.raw, typename Pack<T>::Tag(), reinterpret_cast<T*>(out + at));
@@ -183,32 +183,72 @@ HWY_FLATTEN void map_rows(const ChannelShape& shape, const ChannelTile tile, con
 }
 
 template <class S, bool HasGrad, class T = ComputeType<S>>
-HWY_FLATTEN void map_planes(const ChannelShape& shape, const ChannelTile tile, const T* coefficients, S* out,
+HWY_FLATTEN void map_planes(const ChannelShape& shape, const ChannelTile tile, const T* coefficients, T floor, S* out,
                             const S* x, const S* grad) {
   for (int64_t channel = tile.first_channel; channel < tile.end_channel; ++channel) {
     const PackedMap<T, HasGrad> map(coefficients + channel, shape.channels,
                                     [](const T* from) HWY_ATTR { return Pack<T>(*from); });
     for_each_run(shape, tile, channel, [&](int64_t begin, int64_t end) HWY_ATTR {
-      for_each_pack<T>(begin, end,
-                       [&](int64_t at, int64_t lanes) HWY_ATTR { store(map(x, grad, at, lanes), out + at, lanes); });
+      for_each_pack<T>(begin, end, [&](int64_t at, int64_t lanes) HWY_ATTR {
+        store(greater(floor, map(x, grad, at, lanes)), out + at, lanes);
+      });
     });
   }
 }
 
+/// Also fetches `x`, which the sums will read next.
 template <class S, class T = ComputeType<S>>
-void sum_tile(const ChannelShape& shape, const ChannelTile& tile, const S* x, const S* grad, const T* centres,
-              double* sums, double* dots) {
+HWY_FLATTEN void gate_run(const Gate<S> gate, const S* x, const S* grad, int64_t begin, int64_t end) {
+  for_each_pack<T>(begin, end, [&](int64_t at, int64_t lanes) HWY_ATTR {
+    prefetch<true>(x, grad, at + kBytesAhead / sizeof(S));
+    prefetch<true>(gate.rectified, gate.gated, at + kBytesAhead / sizeof(S));
+    Pack<T> value = load(grad + at, lanes);
+    if (gate.other_grad != nullptr) {
+      hwy::Prefetch(gate.other_grad + at + kBytesAhead / sizeof(S));
+      value = value + load(gate.other_grad + at, lanes);
+    }
+    store(select(load(gate.rectified + at, lanes) <= 0, 0, value), gate.gated + at, lanes);
+  });
+}
+
+/// Sums what passes the gate a part at a time, in parts that change no bit of the sums.
+template <class S, class T = ComputeType<S>>
+void sum_gated(const ChannelShape& shape, const ChannelTile& tile, const S* x, const S* grad, const Gate<S>& gate,
+               const T* centres, double* sums, double* dots) {
+  if (shape.order == Order::RowMajor) {
+    for (int64_t channel = tile.first_channel; channel < tile.end_channel; ++channel) {
+      for_each_run(shape, tile, channel,
+                   [&](int64_t begin, int64_t end) HWY_ATTR { gate_run(gate, x, grad, begin, end); });
+      sum_planes<S, true>(shape, {channel, channel + 1, tile.begin, tile.end}, x, gate.gated, centres, sums, dots);
+    }
+    return;
+  }
+  for (int64_t first = tile.begin; first < tile.end; first += kTermsInBlock) {
+    const ChannelTile part{tile.first_channel, tile.end_channel, first, std::min(first + kTermsInBlock, tile.end)};
+    for (int64_t row = part.begin; row < part.end; ++row)
+      gate_run(gate, x, grad, row * shape.channels + part.first_channel, row * shape.channels + part.end_channel);
+    sum_rows<S, true>(shape, part, x, gate.gated, centres, sums, dots);
+  }
+}
+
+template <class S, class T = ComputeType<S>>
+void sum_tile(const ChannelShape& shape, const ChannelTile& tile, const S* x, const S* grad, const Gate<S>* gate,
+              const T* centres, double* sums, double* dots) {
+  if (gate != nullptr) {
+    sum_gated(shape, tile, x, grad, *gate, centres, sums, dots);
+    return;
+  }
   const auto of_rows = grad != nullptr ? sum_rows<S, true> : sum_rows<S, false>;
   const auto of_planes = grad != nullptr ? sum_planes<S, true> : sum_planes<S, false>;
   (shape.order == Order::ChannelsLast ? of_rows : of_planes)(shape, tile, x, grad, centres, sums, dots);
 }
 
 template <class S, class T = ComputeType<S>>
-void map_tile(const ChannelShape& shape, const ChannelTile& tile, const T* coefficients, S* out, const S* x,
+void map_tile(const ChannelShape& shape, const ChannelTile& tile, const T* coefficients, T floor, S* out, const S* x,
               const S* grad) {
   const auto of_rows = grad != nullptr ? map_rows<S, true> : map_rows<S, false>;
   const auto of_planes = grad != nullptr ? map_planes<S, true> : map_planes<S, false>;
-  (shape.order == Order::ChannelsLast ? of_rows : of_planes)(shape, tile, coefficients, out, x, grad);
+  (shape.order == Order::ChannelsLast ? of_rows : of_planes)(shape, tile, coefficients, floor, out, x, grad);
 }
 
 }  // namespace
@@ -262,7 +302,8 @@ class Tiling {
 
 /// The sums of `grad` and of `grad * (x - centre)`. Without `grad`, `x - centre` stands in for it.
 template <class S, class T = ComputeType<S>>
-void centred_sums(const ChannelShape& shape, const S* x, const S* grad, const T* centres, double* sums, double* dots) {
+void centred_sums(const ChannelShape& shape, const S* x, const S* grad, const Gate<S>* gate, const T* centres,
+                  double* sums, double* dots) {
   const Tiling tiling(shape);
   const int64_t width = round_up(shape.channels, kLine);
   const Allocation scratch = Allocation::of<double>(tiling.chunks() * 2 * width);
@@ -273,7 +314,7 @@ void centred_sums(const ChannelShape& shape, const S* x, const S* grad, const T*
     const int64_t end = tile.end_channel == shape.channels ? width : tile.end_channel;
     std::fill(own + tile.first_channel, own + end, 0);
     std::fill(own + width + tile.first_channel, own + width + end, 0);
-    HWY_DYNAMIC_DISPATCH_T(kernels)(shape, tile, x, grad, centres, own, own + width);
+    HWY_DYNAMIC_DISPATCH_T(kernels)(shape, tile, x, grad, gate, centres, own, own + width);
   });
   add_up_shares(shares, tiling.chunks(), 2 * width);
   std::copy_n(shares, shape.channels, sums);
@@ -331,7 +372,7 @@ void channel_moments(const ChannelShape& shape, const S* x, double* mean, double
   guess_means(shape, x, centres);
   const double share = 1 / static_cast<double>(shape.count());
   for (int read = 0; read < 2; ++read) {
-    centred_sums<S>(shape, x, nullptr, centres, mean, variance);
+    centred_sums<S>(shape, x, nullptr, nullptr, centres, mean, variance);
     bool is_accurate = true;
     for (int64_t c = 0; c < shape.channels; ++c) {
       const double miss = mean[c] * share;
@@ -348,7 +389,7 @@ void channel_moments(const ChannelShape& shape, const S* x, double* mean, double
 
 template <class S>
 void channel_gradient_sums(const ChannelShape& shape, const S* x, const S* grad, const double* mean, double* sum,
-                           double* dot) {
+                           double* dot, const Gate<S>* gate) {
   using T = ComputeType<S>;
   if (shape.numel() == 0) {
     std::fill_n(sum, shape.channels, 0);
@@ -358,7 +399,7 @@ void channel_gradient_sums(const ChannelShape& shape, const S* x, const S* grad,
   const Allocation scratch = Allocation::of<T>(shape.channels);
   T* centres = scratch.data<T>();
   for (int64_t c = 0; c < shape.channels; ++c) centres[c] = static_cast<T>(mean[c]);
-  centred_sums(shape, x, grad, centres, sum, dot);
+  centred_sums(shape, x, grad, gate, centres, sum, dot);
   for (int64_t c = 0; c < shape.channels; ++c) dot[c] -= centres[c] == mean[c] ? 0 : (mean[c] - centres[c]) * sum[c];
 }
 
@@ -368,17 +409,19 @@ void ChannelMap<T>::apply(const ChannelShape& shape, S* out, const S* x, const S
   if (shape.numel() == 0) return;
   HWY_EXPORT_T(kernels, map_tile<S>);
   Tiling(shape).for_each(true, [&](int64_t /*chunk*/, const ChannelTile& tile) {
-    HWY_DYNAMIC_DISPATCH_T(kernels)(shape, tile, coefficients_.data<T>(), out, x, grad);
+    HWY_DYNAMIC_DISPATCH_T(kernels)(shape, tile, coefficients_.data<T>(), floor_, out, x, grad);
   });
 }
 
 template void channel_moments(const ChannelShape&, const float*, double*, double*);
 template void channel_moments(const ChannelShape&, const double*, double*, double*);
-template void channel_gradient_sums(const ChannelShape&, const float*, const float*, const double*, double*, double*);
-template void channel_gradient_sums(const ChannelShape&, const double*, const double*, const double*, double*, double*);
+template void channel_gradient_sums(const ChannelShape&, const float*, const float*, const double*, double*, double*,
+                                    const Gate<float>*);
+template void channel_gradient_sums(const ChannelShape&, const double*, const double*, const double*, double*, double*,
+                                    const Gate<double>*);
 template void channel_moments(const ChannelShape&, const BFloat16*, double*, double*);
 template void channel_gradient_sums(const ChannelShape&, const BFloat16*, const BFloat16*, const double*, double*,
-                                    double*);
+                                    double*, const Gate<BFloat16>*);
 template void ChannelMap<float>::apply(const ChannelShape&, BFloat16*, const BFloat16*, const BFloat16*) const;
 template void ChannelMap<float>::apply(const ChannelShape&, float*, const float*, const float*) const;
 template void ChannelMap<double>::apply(const ChannelShape&, double*, const double*, const double*) const;

@@ -4,6 +4,8 @@
 // arrays hold `S`, which is bfloat16, float or double; whatever has one value a channel is kept in double.
 #pragma once
 
+#include <limits>
+
 #include "cpu/dense.h"
 
 namespace rushlight::cpu {
@@ -29,10 +31,18 @@ struct ChannelShape {
 template <class S>
 void channel_moments(const ChannelShape& shape, const S* x, double* mean, double* variance);
 
+/// A ReLU that a gradient passes on its way to the sums, while it is in cache.
+template <class S>
+struct Gate {
+  const S* rectified;   ///< the ReLU's result
+  const S* other_grad;  ///< added to the gradient first; may be null
+  S* gated;             ///< gets what passes
+};
+
 /// The sums of `grad` and of `grad * (x - mean)` over each channel.
 template <class S>
 void channel_gradient_sums(const ChannelShape& shape, const S* x, const S* grad, const double* mean, double* sum,
-                           double* dot);
+                           double* dot, const Gate<S>* gate = nullptr);
 
 /// `(value - origin) * slope`.
 struct Line {
@@ -40,7 +50,7 @@ struct Line {
   double slope;
 };
 
-/// A function for each channel, `offset + line(x)` or `offset + line(x) + another(grad)`.
+/// A function for each channel, `offset + line(x)` or `offset + line(x) + another(grad)`, and then perhaps ReLU.
 template <class T>
 class ChannelMap {
  public:
@@ -60,7 +70,9 @@ class ChannelMap {
     set(channel, offset + lost_in_rounding(of_grad), of_x);
   }
 
-  /// `grad` is null for maps of `x` alone.
+  void rectify() { floor_ = 0; }
+
+  /// `grad` is null for maps of `x` alone. It may be `out`.
   template <class S>
   void apply(const ChannelShape& shape, S* out, const S* x, const S* grad = nullptr) const;
 
@@ -75,6 +87,7 @@ class ChannelMap {
 
   int64_t channels_;
   Allocation coefficients_;
+  T floor_ = -std::numeric_limits<T>::infinity();
 };
 
 }  // namespace rushlight::cpu
