@@ -23,7 +23,7 @@ target_compile_options(rushlight_options INTERFACE -Wall -Wextra -Wno-missing-fi
                                                    -fno-math-errno -ffp-contract=off)
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.cpp)
-list(FILTER core_sources EXCLUDE REGEX "/src/(bindings|cpu)/")
+list(FILTER core_sources EXCLUDE REGEX "/src/(bindings|cpu|cuda)/")
 add_library(rushlight_core OBJECT ${core_sources})
 target_link_libraries(rushlight_core PUBLIC rushlight_options PRIVATE OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
 
@@ -51,4 +51,5 @@ file(GLOB binding_sources CONFIGURE_DEPENDS src/bindings/*.cpp)
 nanobind_add_module(_C NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS ${binding_sources})
 target_link_libraries(_C PRIVATE rushlight_core rushlight_cpu)
 
+include(cmake/Cuda.cmake)
 include(cmake/Install.cmake)

@@ -1,10 +1,12 @@
 """Settings of the process that permit or demand something of kernels.
 
-Every kernel repeats its result on the same inputs and threads, and float32 products keep all of their precision. So
-each value of these settings is already met, and they are only remembered for the code that asks.
+On the CPU, every kernel repeats its result on the same inputs and threads, and float32 products keep all of their
+precision. So these settings only affect a GPU.
 """
 
 from __future__ import annotations
+
+from rushlight import _gpu
 
 __all__ = [
     "are_deterministic_algorithms_enabled",
@@ -29,11 +31,12 @@ _interop_threads = 1
 
 
 def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None:
-    """Asks that the same inputs always give the same results, which they do in any case."""
+    """Asks that the same inputs always give the same results, which on the CPU they do in any case."""
     global _is_deterministic, _only_warns
     if not (isinstance(mode, bool) and isinstance(warn_only, bool)):
         raise TypeError(f"use_deterministic_algorithms: expected bools, but got {mode!r} and {warn_only!r}")
     _is_deterministic, _only_warns = mode, warn_only
+    _gpu.set_switch("deterministic", mode)
 
 
 def are_deterministic_algorithms_enabled() -> bool:
@@ -67,6 +70,7 @@ def set_float32_matmul_precision(precision: str) -> None:
     if precision not in _PRECISIONS:
         raise RuntimeError(f"the precision must be one of {_PRECISIONS}, but got {precision!r}")
     _precision = precision
+    _gpu.set_switch("matmul.allow_tf32", precision != "highest")
 
 
 def get_float32_matmul_precision() -> str:

@@ -7,6 +7,8 @@ from typing import Any, TypeVar
 
 from rushlight import _C, _copying, _sparse_tensors, _tensor_queries, _tensor_storage, _tensor_types, autograd
 from rushlight._C import Tensor
+from rushlight._gpu import usable
+from rushlight.cuda.streams import Stream
 
 # Kinds of device and of tensor that programs ask about, and that Rushlight does not have.
 _ABSENT_KINDS = ("ipu", "maia", "mkldnn", "mps", "mtia", "nested", "quantized", "vulkan", "xla", "xpu")
@@ -64,8 +66,16 @@ def _cuda(
 
 @_method("pin_memory")
 def _pin_memory(self: Tensor) -> Tensor:
-    """A copy in memory that a GPU can read directly. Raises if there is no GPU."""
-    return _C.ops.empty_like(self, pin_memory=True).copy_(self)
+    """This tensor in memory that a GPU can copy while the host goes on. Raises if there is no GPU."""
+    return self if _C._is_pinned(self) else _C._pinned_copy(self)
+
+
+@_method("record_stream")
+def _record_stream(self: Tensor, stream: Stream) -> None:
+    """Keeps the memory from being reused until `stream` has done the work that it has when this tensor ends."""
+    if not self.is_cuda:
+        raise RuntimeError(f"record_stream: expected a tensor on a GPU, but this one is on {self.device}")
+    usable().record_stream(self, stream._queue)
 
 
 def _write_results(name: str, function: Callable[..., Any], target: Tensor, *others: Tensor) -> Tensor:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TypeGuard
 
 from rushlight import _tensor_types
-from rushlight._C import Tensor
+from rushlight._C import Tensor, _is_pinned
 from rushlight._keywords import numpy_keywords
 
 __all__ = [
@@ -76,8 +76,8 @@ def is_inference(input: Tensor) -> bool:
 
 
 def is_pinned(self: Tensor) -> bool:
-    """Whether a GPU can read the memory directly. Without a GPU it cannot."""
-    return False
+    """Whether a GPU can copy the memory while the host goes on."""
+    return _is_pinned(self)
 
 
 def dim_order(self: Tensor) -> tuple[int, ...]:

@@ -1,10 +1,8 @@
-"""Asks about the GPU without naming its maker. This build has no CUDA back end."""
+"""Asks about the GPU without naming its maker."""
 
 from __future__ import annotations
 
-from typing import NoReturn
-
-from rushlight import _C, cuda
+from rushlight import _C, _gpu, cuda
 
 __all__ = [
     "current_accelerator",
@@ -15,10 +13,6 @@ __all__ = [
     "set_device_index",
     "synchronize",
 ]
-
-
-def _refuse(name: str) -> NoReturn:
-    raise RuntimeError(f"accelerator.{name} needs a GPU, and none is available. Ask accelerator.is_available() first.")
 
 
 def device_count() -> int:
@@ -33,25 +27,25 @@ def is_available() -> bool:
 
 def current_accelerator(check_available: bool = False) -> _C.device | None:
     """The kind of GPU that this build can use, or None."""
-    return None
+    is_there = is_available() if check_available else _gpu.backend is not None
+    return _C.device("cuda") if is_there else None
 
 
 def current_device_index() -> int:
     """The index of the GPU in use. Raises if there is none."""
-    _refuse("current_device_index")
+    return cuda.current_device()
 
 
 def set_device_index(device: _C.device | str | int, /) -> None:
     """Chooses the GPU to use, unless the index is negative. Raises if there is none."""
-    if not isinstance(device, int) or device >= 0:
-        _refuse("set_device_index")
+    cuda.set_device(device)
 
 
 def synchronize(device: _C.device | str | int | None = None, /) -> None:
     """Waits for a GPU to finish its work. Raises if there is none."""
-    _refuse("synchronize")
+    cuda.synchronize(device)
 
 
 def empty_cache() -> None:
     """Returns unused GPU memory to the driver. Raises if there is no GPU."""
-    _refuse("empty_cache")
+    _gpu.usable().empty_cache()

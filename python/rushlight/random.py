@@ -8,19 +8,22 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterable, Iterator
 
+from rushlight import cuda
 from rushlight._C import Generator, Tensor, default_generator
+from rushlight._gpu import DeviceLike, devices_in_use
 
 __all__ = ["get_rng_state", "initial_seed", "manual_seed", "seed", "set_rng_state"]
 
 
 def manual_seed(seed: int) -> Generator:
-    """Starts the stream of this seed, and returns the default generator."""
+    """Starts the stream of this seed on every device, and returns the CPU's default generator."""
+    cuda.manual_seed_all(seed)
     return default_generator.manual_seed(int(seed))
 
 
 def seed() -> int:
-    """Starts the stream of an unpredictable seed, and returns that."""
-    return default_generator.seed()
+    """Starts the stream of an unpredictable seed on every device, and returns that."""
+    return manual_seed(default_generator.seed()).initial_seed()
 
 
 def initial_seed() -> int:
@@ -38,21 +41,27 @@ def set_rng_state(new_state: Tensor) -> None:
     default_generator.set_state(new_state)
 
 
+def _states(devices: Iterable[DeviceLike] | None = None) -> list[tuple[Generator, Tensor]]:
+    """The default generators of the CPU and of these GPUs, or of those in use, each with its state."""
+    gpus = map(cuda.random._generator, devices_in_use() if devices is None else devices)
+    return [(generator, generator.get_state()) for generator in (default_generator, *gpus)]
+
+
+def _restore(states: list[tuple[Generator, Tensor]]) -> None:
+    for generator, state in states:
+        generator.set_state(state)
+
+
 @contextlib.contextmanager
 def fork_rng(
-    devices: Iterable[object] | None = None, enabled: bool = True, *, device_type: str | None = None
+    devices: Iterable[DeviceLike] | None = None, enabled: bool = True, *, device_type: str | None = None
 ) -> Iterator[None]:
-    """A block after which the default generator is back in the state that it had before.
+    """A block after which the default generators are back in the states that they had before.
 
-    `devices` and `device_type` name accelerators whose generators are restored too. There are none.
+    `devices` names the GPUs whose generators are restored beside the CPU's. By default those are all of them.
     """
-    if not enabled:
-        yield
-        return
-    if accelerators := list(devices or ()):
-        raise RuntimeError(f"fork_rng: only the CPU has a generator, but got the devices {accelerators}")
-    state = get_rng_state()
+    states = _states(range(cuda.device_count()) if devices is None else devices) if enabled else []
     try:
         yield
     finally:
-        set_rng_state(state)
+        _restore(states)

@@ -7,6 +7,7 @@
 #include "autograd/accumulate.h"
 #include "autograd/anomaly.h"
 #include "autograd/pass_end.h"
+#include "autograd/streams.h"
 #include "core/host.h"
 #include "dispatch/history.h"
 #include "dispatch/modes.h"
@@ -39,7 +40,10 @@ class Pass {
       const Edge edge = gradient_edge(roots[i]);
       check(static_cast<bool>(edge), "tensor ", i, " does not require grad and has no grad_fn, so it has no gradient");
       Tensor seed = conform(seed_for(roots[i], seeds[i]), edge.node->outputs[edge.output], *edge.node);
-      add_to(tasks_[task_for(edge.node)].grads[edge.output], std::move(seed));
+      Task& task = tasks_[task_for(edge.node)];
+      relay_.pass(seed, task.lane);
+      const InLane lane(task.lane);
+      add_to(task.grads[edge.output], std::move(seed));
     }
     discover();
   }
@@ -75,6 +79,7 @@ class Pass {
       if (tasks_[i].waiting_for == 0) make_ready(i);
     }
     drain(true);
+    relay_.finish();
     end.reach();
     return std::move(captured_);
   }
@@ -87,6 +92,7 @@ class Pass {
   struct Task {
     Ref<Node> node;
     Tensors grads;
+    std::optional<Lane> lane;
     SmallVector<int32_t, 4> next{};  // the task at the end of each edge, or -1
     SmallVector<Capture, 1> captures{};
     int32_t waiting_for = 0;
@@ -112,7 +118,7 @@ class Pass {
 
   int32_t task_for(const Ref<Node>& node) {
     const auto [entry, is_new] = index_.try_emplace(node.get(), static_cast<int32_t>(tasks_.size()));
-    if (is_new) tasks_.push_back({.node = node, .grads = Tensors(node->outputs.size())});
+    if (is_new) tasks_.push_back({.node = node, .grads = Tensors(node->outputs.size()), .lane = Lane::of(*node)});
     return entry->second;
   }
 
@@ -213,6 +219,7 @@ class Pass {
   }
 
   void process(Task& task) {
+    const InLane own_lane(task.lane);
     deliver(task);
     if (!task.runs) return;
     const auto step = [&] { return differentiate(task); };
@@ -221,6 +228,8 @@ class Pass {
       if (task.next[i] < 0) continue;
       Task& next = tasks_[task.next[i]];
       if (i < results.size() && results[i].defined()) {
+        relay_.pass(results[i], next.lane);
+        const InLane next_lane(next.lane);
         const auto add = next.waiting_for > 1 ? add_to_running_total : add_to;
         add(next.grads[task.node->edges[i].output], std::move(results[i]));
       }
@@ -233,6 +242,7 @@ class Pass {
   std::unordered_map<const Node*, int32_t> index_;
   std::priority_queue<std::pair<uint64_t, int32_t>> ready_;
   Tensors captured_;
+  Relay relay_;
 };
 
 }  // namespace

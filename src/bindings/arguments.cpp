@@ -243,7 +243,7 @@ bool Arguments::match_extra(const Op& op, std::string_view keyword, nb::handle v
   }
   if (!value.is_none() && !PyBool_Check(value.ptr())) return false;
   if (keyword == "requires_grad") requires_grad_ = value.is(Py_True);
-  check(keyword != "pin_memory" || !value.is(Py_True), "pinned memory needs a GPU, and none is available");
+  if (keyword == "pin_memory") pins_memory_ = value.is(Py_True);
   return keyword == "requires_grad" || keyword == "pin_memory";
 }
 

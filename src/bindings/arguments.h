@@ -44,6 +44,7 @@ class Arguments {
   /// Keywords that every operator, or every factory, takes beyond its signature.
   nb::handle out() const { return out_; }
   bool requires_grad() const { return requires_grad_; }
+  bool pins_memory() const { return pins_memory_; }
   std::optional<Sparsity> sparse_layout() const { return sparse_layout_; }
 
  private:
@@ -58,6 +59,7 @@ class Arguments {
   std::forward_list<Tensors> tensor_lists_;
   nb::handle out_;
   bool requires_grad_ = false;
+  bool pins_memory_ = false;
   std::optional<Sparsity> sparse_layout_;
 };
 

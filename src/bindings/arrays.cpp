@@ -6,6 +6,7 @@
 #include "bindings/casters.h"
 #include "bindings/exchange.h"
 #include "dispatch/modes.h"
+#include "io/bytes.h"
 #include "ops/copy.h"
 
 namespace rushlight::python {
@@ -70,8 +71,9 @@ struct Array : ForeignMemory {
 };
 
 nb::object to_numpy(const Tensor& tensor, bool force) {
+  if (force && tensor.device().type == DeviceType::CUDA) return to_numpy(io::on_host(tensor), true);
   check<ErrorKind::Type>(tensor.device().type == DeviceType::CPU, "numpy: the tensor is on ", tensor.device(),
-                         ", but NumPy needs it on the CPU");
+                         ", but NumPy needs it on the CPU. Use tensor.cpu().numpy().");
   check(force || !tensor.requires_grad() || !modes.grad_enabled,
         "numpy: the tensor requires grad. Use tensor.detach().numpy().");
   const DType dtype = tensor.dtype();

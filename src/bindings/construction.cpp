@@ -4,6 +4,7 @@
 #include "bindings/casters.h"
 #include "bindings/dlpack.h"
 #include "bindings/nested.h"
+#include "bindings/pinning.h"
 #include "bindings/size.h"
 #include "bindings/storage.h"
 #include "core/host.h"
@@ -42,9 +43,9 @@ Tensor with_requires_grad(Tensor tensor, bool requires_grad) {
 }
 
 Tensor make_tensor(nb::handle data, OptionalDType dtype, DeviceArgument device, bool requires_grad, bool pin_memory) {
-  check(!pin_memory, "pinned memory needs a GPU, and none is available");
   if (is_tensor(data)) warn("To copy construct from a tensor, prefer source.detach().clone().");
-  return with_requires_grad(copy_of_data(data, dtype, device), requires_grad);
+  Tensor copy = copy_of_data(data, dtype, device);
+  return with_requires_grad(pin_memory ? pinned_copy(copy) : std::move(copy), requires_grad);
 }
 
 Tensor new_tensor(const Tensor& self, nb::handle data, OptionalDType dtype, DeviceArgument device, bool requires_grad,

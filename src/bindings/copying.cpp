@@ -8,20 +8,27 @@
 namespace rushlight::python {
 namespace {
 
-/// `begin` and `bytes` cover whole images.
-Ref<Storage> copy_of_images(const Storage::Lease& source, int64_t begin, int64_t bytes) {
-  Ref<Storage> copy = Storage::allocate(bytes, source.layout);
-  std::memcpy(copy->lease(true)->buffer->data(), source.buffer->data() + begin, bytes);
+/// A copy of some bytes of a plain storage, on its device. With a layout, they are taken to lie in that order.
+Ref<Storage> copy_of_bytes(Ref<Storage> source, int64_t begin, int64_t bytes, std::optional<Layout> layout) {
+  const Device device = source->device();
+  Ref<Storage> copy = Storage::allocate(bytes, layout, device);
+  const Ref<Storage> target = layout ? copy->lease(false)->buffer : copy;
+  if (device.type == DeviceType::CPU) {
+    std::memcpy(target->data(), source->data() + begin, bytes);
+  } else {
+    ops::copy.in_place(Tensor::over(target, {bytes}, {1}, 0, DType::UInt8, device),
+                       Tensor::over(std::move(source), {bytes}, {1}, begin, DType::UInt8, device));
+    target->settle();
+  }
   return copy;
 }
 
 /// Keeps a hidden layout.
 Ref<Storage> copy_of_storage(Storage& source, Device device) {
   if (device.type == DeviceType::Meta) return Storage::without_data(source.bytes());
-  if (const std::optional<Storage::Lease> lease = source.lease(false)) return copy_of_images(*lease, 0, source.bytes());
-  Ref<Storage> copy = Storage::allocate(source.bytes());
-  std::memcpy(copy->data(), source.data(), source.bytes());
-  return copy;
+  if (const std::optional<Storage::Lease> lease = source.lease(false))
+    return copy_of_bytes(lease->buffer, 0, source.bytes(), lease->layout);
+  return copy_of_bytes(Ref<Storage>::share(&source), 0, source.bytes(), std::nullopt);
 }
 
 /// The same values, with no history. Reading a view can convert a hidden layout, so that is left to a copy.
@@ -31,8 +38,8 @@ Tensor safe_to_read(const Tensor& tensor) {
   const int64_t image = lease->layout.channels * lease->layout.positions * lease->layout.itemsize;
   const int64_t begin = tensor.offset() * tensor.itemsize() / image * image;
   const int64_t end = round_up((tensor.offset() + extent(tensor.sizes(), tensor.strides())) * tensor.itemsize(), image);
-  return Tensor::over(copy_of_images(*lease, begin, end - begin), tensor.sizes(), tensor.strides(),
-                      tensor.offset() - begin / tensor.itemsize(), tensor.dtype());
+  return Tensor::over(copy_of_bytes(lease->buffer, begin, end - begin, lease->layout), tensor.sizes(), tensor.strides(),
+                      tensor.offset() - begin / tensor.itemsize(), tensor.dtype(), tensor.device());
 }
 
 /// The same view of a copy of the storage. `copies` remembers each storage, so that tensors go on sharing theirs.

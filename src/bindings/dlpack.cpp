@@ -2,6 +2,7 @@
 
 #include "bindings/casters.h"
 #include "bindings/exchange.h"
+#include "core/device_backend.h"
 #include "ops/copy.h"
 
 namespace rushlight::python {
@@ -9,17 +10,35 @@ namespace {
 
 using Imported = nb::ndarray<nb::ro>;
 
+// DLPack's number for a GPU's default stream. Other streams go by their handles.
+constexpr int64_t kDefaultStream = 1;
+
+Device gpu_numbered(int64_t index) { return resolve(Device::with_index(DeviceType::CUDA, index)); }
+
+/// The stream on which the producer is to make its array ready: the current one of its GPU, if it has one.
+nb::dict stream_keyword(nb::handle source) {
+  nb::dict keywords;
+  if (!nb::hasattr(source, "__dlpack_device__")) return keywords;
+  const nb::object place = source.attr("__dlpack_device__")();
+  if (!place[0].equal(nb::int_(nb::device::cuda::value))) return keywords;
+  const Device device = gpu_numbered(nb::cast<int64_t>(place[1]));
+  const void* stream = backend_of(device).current_stream(device);
+  keywords["stream"] = stream != nullptr ? reinterpret_cast<int64_t>(stream) : kDefaultStream;
+  return keywords;
+}
+
 nb::object capsule_of(nb::handle source) {
   if (PyCapsule_CheckExact(source.ptr())) return nb::borrow(source);
   check(has_dlpack(source), "from_dlpack: expected a capsule or an object with __dlpack__, but got ",
         class_name(source));
+  const nb::dict stream = stream_keyword(source);
   try {
-    return source.attr("__dlpack__")(nb::arg("max_version") = nb::make_tuple(nb::dlpack::major_version, 0));
+    return source.attr("__dlpack__")(nb::arg("max_version") = nb::make_tuple(nb::dlpack::major_version, 0), **stream);
   } catch (const nb::python_error& error) {
     // Producers from before DLPack 1 do not know the keyword.
     if (!error.matches(PyExc_TypeError)) throw;
   }
-  return source.attr("__dlpack__")();
+  return source.attr("__dlpack__")(**stream);
 }
 
 DType dtype_of_import(nb::dlpack::dtype foreign) {
@@ -37,38 +56,53 @@ ForeignMemory import_memory(nb::handle source) {
   Imported array(writable);
   check(is_writable || nb::try_cast(capsule, array, false),
         "from_dlpack: the capsule is not a DLPack tensor, or has been consumed already");
-  check<ErrorKind::Buffer>(array.device_type() == nb::device::cpu::value,
-                           "from_dlpack: only CPU memory is supported, but the device type is ", array.device_type());
+  const bool is_on_gpu = array.device_type() == nb::device::cuda::value;
+  check<ErrorKind::Buffer>(is_on_gpu || array.device_type() == nb::device::cpu::value,
+                           "from_dlpack: only CPU and CUDA memory is supported, but the device type is ",
+                           array.device_type());
   const auto rank = static_cast<int64_t>(array.ndim());
   return {.owner = nb::capsule(new Imported(array), [](void* held) noexcept { delete static_cast<Imported*>(held); }),
           .data = const_cast<void*>(array.data()),
           .sizes = Ints(array.shape_ptr(), rank),
           .strides = Ints(array.stride_ptr(), rank),
           .dtype = dtype_of_import(array.dtype()),
-          .is_read_only = !is_writable};
+          .is_read_only = !is_writable,
+          .device = is_on_gpu ? gpu_numbered(array.device_id()) : Device()};
 }
 
 Tensor from_dlpack(nb::handle source, DeviceArgument device, std::optional<bool> copy) {
   const ForeignMemory memory = import_memory(source);
-  const Device place = device.value_or({});
-  check<ErrorKind::Value>(copy.value_or(true) || (place.type == DeviceType::CPU && memory.is_aligned()),
+  const Device place = resolve(device.value_or(memory.device));
+  check<ErrorKind::Value>(copy.value_or(true) || (place == memory.device && memory.is_aligned()),
                           "from_dlpack: copy=False, but the memory is misaligned or must move to another device");
   return copy == true ? ops::to_copy(memory.borrow(), Value(), place) : ops::to(memory.share(), place);
 }
 
-void check_on_cpu(const Tensor& tensor) {
-  check<ErrorKind::Buffer>(tensor.device().type == DeviceType::CPU, "a tensor on ", tensor.device(),
-                           " has no memory to share through DLPack");
+/// Has the consumer's stream wait for the work that the tensor's current one has. -1 asks for no such order.
+void make_ready_for(nb::handle stream, const Tensor& tensor) {
+  if (stream.equal(nb::int_(-1))) return;
+  const Device device = tensor.device();
+  if (device.type == DeviceType::CPU) {
+    check<ErrorKind::Value>(stream.is_none(), "a CPU tensor has no stream");
+    return;
+  }
+  int64_t number = kDefaultStream;
+  check<ErrorKind::Type>(stream.is_none() || nb::try_cast(stream, number), "stream must be an int or None");
+  check<ErrorKind::Value>(number > 0, "stream must be -1, 1, 2 or a stream's handle, but got ", number);
+  DeviceBackend& backend = backend_of(device);
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  void* consumer = number == kDefaultStream ? nullptr : reinterpret_cast<void*>(number);
+  backend.order_streams(device, consumer, backend.current_stream(device));
 }
 
 nb::object to_capsule(const Tensor& tensor, nb::handle stream, nb::handle max_version, nb::handle device,
                       std::optional<bool> copy) {
-  check_on_cpu(tensor);
+  dlpack_device(tensor.device());
   check<ErrorKind::Buffer>(!tensor.requires_grad(),
                            "a tensor that requires grad cannot be exported. Use tensor.detach().");
-  check<ErrorKind::Value>(stream.is_none() || stream.equal(nb::int_(-1)), "a CPU tensor has no stream");
-  return export_memory<nb::array_api>(copy == true ? ops::clone(tensor) : tensor)
-      .attr("__dlpack__")(nb::arg("max_version") = max_version, nb::arg("dl_device") = device);
+  const nb::object array = export_memory<nb::array_api>(copy == true ? ops::clone(tensor) : tensor);
+  make_ready_for(stream, tensor);
+  return array.attr("__dlpack__")(nb::arg("max_version") = max_version, nb::arg("dl_device") = device);
 }
 
 }  // namespace
@@ -86,8 +120,8 @@ const Part part([](nb::module_& module) {
   add_method("__dlpack__", to_capsule, nb::kw_only(), nb::arg("stream") = nb::none(),
              nb::arg("max_version") = nb::none(), nb::arg("dl_device") = nb::none(), nb::arg("copy") = nb::none());
   add_method("__dlpack_device__", [](const Tensor& self) {
-    check_on_cpu(self);
-    return nb::make_tuple(nb::device::cpu::value, 0);
+    const auto [kind, index] = dlpack_device(self.device());
+    return nb::make_tuple(kind, index);
   });
 });
 

@@ -21,15 +21,17 @@ Tensor ForeignMemory::borrow() const {
   Dims steps(strides);
   for (int64_t& step : steps) step = std::abs(step);
   if (!is_aligned()) {
+    check<ErrorKind::Buffer>(device == Device(), "memory on a GPU must be aligned to the size of its elements");
     Tensor copy = Tensor::empty_strided(sizes, steps, dtype);
     std::memcpy(copy.data(), data, copy.storage().bytes());
     return copy;
   }
   const int64_t bytes = extent(sizes, steps) * itemsize(dtype);
-  Ref<Storage> storage = Storage::borrow(data, bytes, owner.inc_ref().ptr(),
-                                         [](void* object) { release_anywhere(static_cast<PyObject*>(object)); });
+  Ref<Storage> storage = Storage::borrow(
+      data, bytes, owner.inc_ref().ptr(), [](void* object) { release_anywhere(static_cast<PyObject*>(object)); },
+      device);
   if (is_read_only) storage->forbid_writes();
-  return Tensor::over(std::move(storage), sizes, steps, 0, dtype);
+  return Tensor::over(std::move(storage), sizes, steps, 0, dtype, device);
 }
 
 Tensor ForeignMemory::share() const {
@@ -43,6 +45,12 @@ Tensor ForeignMemory::share() const {
         "be.");
   }
   return tensor;
+}
+
+std::pair<int, int> dlpack_device(Device device) {
+  check<ErrorKind::Buffer>(device.type != DeviceType::Meta, "a tensor on meta has no memory to share through DLPack");
+  if (device.type == DeviceType::CPU) return {nb::device::cpu::value, 0};
+  return {nb::device::cuda::value, device.index};
 }
 
 nb::dlpack::dtype dlpack_dtype(DType dtype) {

@@ -25,9 +25,12 @@ struct ForeignMemory {
   Dims strides;  ///< in elements
   DType dtype;
   bool is_read_only;
+  Device device{};
 };
 
 nb::dlpack::dtype dlpack_dtype(DType dtype);
+/// The kind and the index. Raises for a device without memory.
+std::pair<int, int> dlpack_device(Device device);
 
 /// The tensor's memory as an array of the nanobind framework, such as `nb::numpy`. The array keeps the storage alive.
 template <class Framework>
@@ -41,9 +44,10 @@ nb::object export_memory(const Tensor& tensor) {
                           [](void* storage) noexcept { Ref<Storage>::adopt(static_cast<Storage*>(storage)); });
   SmallVector<size_t, 6> shape;
   for (const int64_t size : tensor.sizes()) shape.push_back(size);
+  const std::pair<int, int> place = dlpack_device(tensor.device());
   const auto describe = [&]<class... Flags>() -> nb::object {
     return nb::ndarray<Framework, Flags...>(data, shape.size(), shape.data(), owner, tensor.strides().data(),
-                                            dlpack_dtype(tensor.dtype()), nb::device::cpu::value)
+                                            dlpack_dtype(tensor.dtype()), place.first, place.second)
         .cast();
   };
   return tensor.storage().is_read_only() ? describe.template operator()<nb::ro>() : describe.template operator()<>();

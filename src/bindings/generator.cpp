@@ -1,11 +1,10 @@
 // The Python class of random number generators.
 #include "core/generator.h"
 
-#include <nanobind/stl/pair.h>
-
 #include <cstring>
 
 #include "bindings/casters.h"
+#include "core/device_backend.h"
 #include "dispatch/backlog.h"
 #include "ops/copy.h"
 
@@ -18,8 +17,8 @@ constexpr int64_t kStateBytes = sizeof(State);
 void construct(Generator* self, nb::handle device) {
   const std::optional<Device> place = device.is_none() ? Device() : as_device(device);
   check<ErrorKind::Type>(place.has_value(), "Generator: expected a device, but got ", class_name(device));
-  check(place->type == DeviceType::CPU, "Generator: the device ", *place, " has no generator");
-  new (self) Generator();
+  check(place->type != DeviceType::Meta, "Generator: the device ", *place, " has no generator");
+  new (self) Generator(Generator::kDefaultSeed, resolve(*place));
 }
 
 /// A negative seed stands for the unsigned one with the same bits.
@@ -74,15 +73,19 @@ const Part part([](nb::module_& module) {
       .def("initial_seed", &Generator::seed, "The seed of the current stream.")
       .def("get_state", get_state, "The seed and the place in its stream, as a tensor of bytes.")
       .def("set_state", set_state, kSelf, nb::arg("new_state"), "Returns to a state that get_state gave.")
-      .def_prop_ro("device", [](const Generator& /*self*/) { return to_python(Device()); })
+      .def_prop_ro("device", [](const Generator& self) { return to_python(self.device()); })
       .def("__getstate__",
            [](const Generator& self) {
              pay_backlog();
-             return std::pair(self.seed(), self.position());
+             const nb::tuple state = nb::make_tuple(self.seed(), self.position());
+             return self.device() == Device() ? nb::object(state) : state + nb::make_tuple(text(self.device()));
            })
-      .def("__setstate__", [](Generator* self, std::pair<uint64_t, uint64_t> state) {
-        new (self) Generator();
-        self->reset(state.first, state.second);
+      .def("__setstate__", [](Generator* self, const nb::tuple& state) {
+        check<ErrorKind::Value>(state.size() >= 2, "a pickled generator needs a seed and a position");
+        const Device device = state.size() > 2 ? Device::parse(nb::cast<std::string>(state[2])) : Device();
+        const State numbers{nb::cast<uint64_t>(state[0]), nb::cast<uint64_t>(state[1])};
+        new (self) Generator(Generator::kDefaultSeed, device);
+        self->reset(numbers[0], numbers[1]);
       });
   module.attr("default_generator") = nb::cast(&Generator::standard(), nb::rv_policy::reference);
 });

@@ -84,6 +84,8 @@ void bind_host(nb::module_& module) {
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
   };
   host.warn = [](const char* message) {
+    // A kernel that finds it must go through the CPU may be running without the lock.
+    const nb::gil_scoped_acquire lock;
     if (PyErr_WarnEx(PyExc_UserWarning, message, 1) != 0) throw nb::python_error();
   };
 }

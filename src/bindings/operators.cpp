@@ -8,6 +8,7 @@
 
 #include "bindings/callables.h"
 #include "bindings/overrides.h"
+#include "bindings/pinning.h"
 #include "dispatch/call.h"
 #include "dispatch/history.h"
 #include "ops/sparse/entries.h"
@@ -116,6 +117,10 @@ Tensor without_entries(const Op& op, const Arguments& arguments, Sparsity layout
         (!reads_complex || is_complex(results[0].dtype())))
       values[dtype] = results[0].dtype();
     call_out(op, values, results);
+  }
+  if (arguments.pins_memory()) {
+    check(!arguments.out().is_valid(), "pin_memory=True cannot be combined with out");
+    results[0] = pinned_copy(results[0]);
   }
   if (arguments.requires_grad()) set_requires_grad(results[0], true);
   return present(op, std::move(results));

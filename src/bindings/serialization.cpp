@@ -23,8 +23,9 @@ nb::object memory_view(Ref<Storage> storage) {
 }
 
 nb::object memory_of(const Tensor& tensor) {
-  check(tensor.device() == Device{} && !tensor.is_sparse(), "only a dense tensor on the CPU has memory to read");
-  return memory_view(io::in_plain_order(tensor.impl()->storage));
+  check(tensor.device().type != DeviceType::Meta && !tensor.is_sparse(),
+        "only a dense tensor with data has memory to read");
+  return memory_view(io::in_plain_order(io::on_host(tensor).impl()->storage));
 }
 
 /// Adapts the class of the same name in `rushlight/serialization/_source.py`.

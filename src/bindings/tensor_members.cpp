@@ -7,6 +7,7 @@
 #include "core/host.h"
 #include "dispatch/history.h"
 #include "dispatch/sparse.h"
+#include "io/bytes.h"
 #include "ops/complex.h"
 #include "ops/views.h"
 
@@ -213,8 +214,9 @@ void add_description() {
              [](T t) { return number_to_python(strided(t, "item").item()); }),
       method("tolist", "The elements as nested lists of Python numbers.",
              [](T t) {
-               const Access access = Access::read(strided(t, "tolist"));
-               return nested_list(t, access, access.data(), 0);
+               const Tensor values = io::on_host(strided(t, "tolist"));
+               const Access access = Access::read(values);
+               return nested_list(values, access, access.data(), 0);
              }),
       method("data_ptr", "The address of the first element.",
              [](T t) {

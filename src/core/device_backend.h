@@ -13,6 +13,22 @@ class DeviceBackend {
   virtual Ref<Storage> allocate(int64_t bytes, Device device) = 0;
   /// Copies between two plain storages of one size and device, from the hidden order to the plain one.
   virtual void undo_layout(Storage& to, Storage& from, const Layout& layout) = 0;
+  /// Copies to the host once the current stream has done its work.
+  virtual void read(void* to, const void* from, int64_t bytes, Device device) = 0;
+
+  /// Makes a device this thread's current one, and returns the one that was.
+  virtual Device select(Device device) = 0;
+  /// A stream is an opaque handle, and null is the device's default one.
+  virtual void* current_stream(Device device) = 0;
+  virtual void set_current_stream(Device device, void* stream) = 0;
+  /// Later work on `waiting` waits for all that `awaited` has been given so far.
+  virtual void order_streams(Device device, void* waiting, void* awaited) = 0;
+  /// Keeps the memory from being reused until the stream has done the work that it has when the storage ends.
+  virtual void record_use(Storage& storage, void* stream) = 0;
+
+  /// Host memory that the device can copy while the host goes on.
+  virtual Ref<Storage> allocate_pinned(int64_t bytes) = 0;
+  virtual bool is_pinned(const void* address) = 0;
 
  protected:
   DeviceBackend() = default;
@@ -22,5 +38,12 @@ class DeviceBackend {
 void register_backend(DeviceType type, DeviceBackend& backend);
 /// Raises if this build has none.
 DeviceBackend& backend_of(Device device);
+
+/// The device as a tensor that is made there names it: a GPU has an index, and the others have none.
+Device resolve(Device device);
+
+/// Raises if there is no GPU.
+Ref<Storage> allocate_pinned(int64_t bytes);
+bool is_pinned(const Storage& storage);
 
 }  // namespace rushlight

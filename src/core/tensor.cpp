@@ -44,8 +44,7 @@ int64_t checked_bytes(int64_t elements, DType dtype, Ints sizes) {
 Tensor allocate(Ints sizes, Ints strides, int64_t elements, DType dtype, Device device,
                 std::optional<Layout> layout = std::nullopt) {
   const int64_t bytes = checked_bytes(elements, dtype, sizes);
-  const bool has_memory_of_its_own = device.type != DeviceType::CPU && device.type != DeviceType::Meta;
-  device = has_memory_of_its_own ? backend_of(device).resolve(device) : Device{device.type};
+  device = device.type == DeviceType::CPU ? Device() : resolve(device);
   if (layout) layout->itemsize = itemsize(dtype);
   Ref<Storage> storage =
       device.type == DeviceType::Meta ? Storage::without_data(bytes) : Storage::allocate(bytes, layout, device);
@@ -134,7 +133,10 @@ bool Tensor::looks_channels_last() const {
 
 Scalar Tensor::item() const {
   check(numel() == 1, "a tensor with ", numel(), " elements cannot be converted to a scalar");
-  return Scalar::load(Access::read(*this).data(), dtype());
+  if (device().type != DeviceType::CUDA) return Scalar::load(Access::read(*this).data(), dtype());
+  std::array<double, 2> element{};
+  backend_of(device()).read(element.data(), Access::on_device(*this, false).data(), itemsize(), device());
+  return Scalar::load(reinterpret_cast<const std::byte*>(element.data()), dtype());
 }
 
 Tensor Tensor::alias() const {

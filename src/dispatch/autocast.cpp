@@ -9,14 +9,21 @@
 namespace rushlight::autocast {
 namespace {
 
+bool is_on_gpu(Args args) {
+  return std::ranges::any_of(
+      args, [](const Value& value) { return value.is_tensor() && value.tensor().device().type == DeviceType::CUDA; });
+}
+
 class Caster final : public Interceptor {
  public:
   Tensors intercept(const Op& op, Args args, CallForm form, FunctionRef<Tensors(Args)> proceed) override {
     if (modes.is_inside_operator) return proceed(args);
     // A composite chooses the precision of its own steps.
     const InsideOperator inside(true);
-    if (form != CallForm::Plain || !op.has(CastsLow | CastsFloat32 | CastsWidest)) return proceed(args);
-    const bool is_wide = op.has(CastsFloat32) || (op.has(CastsWidest) && needs_float32(args));
+    const bool widens_for_gpu = op.has(CastsFloat32OnGpu) && is_on_gpu(args);
+    if (form != CallForm::Plain || !(widens_for_gpu || op.has(CastsLow | CastsFloat32 | CastsWidest)))
+      return proceed(args);
+    const bool is_wide = widens_for_gpu || op.has(CastsFloat32) || (op.has(CastsWidest) && needs_float32(args));
     Values changed(args);
     std::vector<Tensors> converted(args.size());
     for (int64_t i = 0; i < args.size(); ++i) {

@@ -78,7 +78,8 @@ void settle_with_other_threads(Args args) {
   int64_t written = 0;
   for (const Tensor& result : results) {
     if (!result.defined()) continue;
-    device = result.device();
+    // A copy from a GPU to the CPU is the GPU's to make.
+    if (result.device().type != DeviceType::CPU || device.type != DeviceType::CUDA) device = result.device();
     written += result.numel();
   }
   if (!results.empty() && (written == 0 || device.type == DeviceType::Meta)) return {};

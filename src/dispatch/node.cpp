@@ -1,5 +1,6 @@
 #include "dispatch/node.h"
 
+#include "core/device_backend.h"
 #include "dispatch/backlog.h"
 #include "dispatch/history.h"
 #include "dispatch/modes.h"
@@ -37,6 +38,8 @@ Edge Node::add_output(const Tensor& tensor) {
   if (outputs.empty()) {
     sequence_ = next_sequence.fetch_add(1, std::memory_order_relaxed);
     if (find_origin != nullptr) origin = find_origin();
+    if (const Device device = tensor.device(); device.type == DeviceType::CUDA)
+      stream = backend_of(device).current_stream(device);
     if (modes.backlog != nullptr && !is_leaf()) scope = modes.backlog->backward_scope();
   }
   outputs.push_back({.sizes = tensor.sizes(), .dtype = tensor.dtype(), .device = tensor.device()});

@@ -77,6 +77,8 @@ bool Schedule::launch(size_t index, Values& args, std::vector<Tensor>& values) c
   };
   std::ranges::for_each(step.results, find_device);
   std::ranges::for_each(step.written(), find_device);
+  // A copy from a GPU to the CPU is the GPU's to make.
+  if (op.has(CrossesDevices)) step.for_each_read(find_device);
   const Kernel& kernel = kernel_of(op, device.type);
   if (!kernel) return false;
 

@@ -44,6 +44,10 @@ Tensor read_array(const Source& source, int64_t offset, Ints sizes, DType dtype)
   return Tensor::over(std::move(storage), sizes, contiguous_strides(sizes), 0, dtype);
 }
 
+Tensor on_host(const Tensor& tensor) {
+  return tensor.device().type == DeviceType::CUDA ? ops::to(tensor.alias(), Device()) : tensor;
+}
+
 Ref<Storage> in_plain_order(const Ref<Storage>& storage) {
   storage->settle();
   const std::optional<Layout> layout = storage->layout();

@@ -33,4 +33,7 @@ Ref<Storage> in_plain_order(const Ref<Storage>& storage);
 /// A storage that has just the elements of a dense CPU tensor, in row-major order. It may be the tensor's own.
 Ref<Storage> row_major_elements(const Tensor& tensor);
 
+/// The tensor itself, or a copy without history if it is on a GPU.
+Tensor on_host(const Tensor& tensor);
+
 }  // namespace rushlight::io

@@ -7,6 +7,7 @@
 
 #include "dispatch/history.h"
 #include "dispatch/sparse.h"
+#include "io/bytes.h"
 
 namespace rushlight::io {
 namespace {
@@ -229,7 +230,7 @@ std::string format_tensor(const Tensor& tensor, const PrintOptions& options, std
   } else if (tensor.numel() == 0) {
     out += "[]";
   } else {
-    write_values(out, tensor, options);
+    write_values(out, on_host(tensor), options);
   }
   // PyTorch keeps two more columns free on the line where the values end than on those that follow.
   auto column = static_cast<int64_t>(out.size() - (out.rfind('\n') + 1)) + 2;

@@ -174,8 +174,8 @@ void append_field(std::string& object, std::string_view key, std::string_view va
 std::string describe(const std::string& name, const Tensor& tensor, int64_t begin) {
   check<ErrorKind::Value>(name != kMetadataKey, "safetensors reserves the name ", name);
   check<ErrorKind::Value>(!tensor.is_sparse(), "safetensors cannot hold '", name, "', which is sparse");
-  check<ErrorKind::Value>(tensor.device() == Device{}, "safetensors cannot hold '", name, "', which is on ",
-                          tensor.device());
+  check<ErrorKind::Value>(tensor.device().type != DeviceType::Meta, "safetensors cannot hold '", name,
+                          "', which is on ", tensor.device());
   const auto* type = std::ranges::find(kTypeNames, tensor.dtype(), &TypeName::dtype);
   check<ErrorKind::Value>(type != kTypeNames.end(), "safetensors cannot hold '", name, "', which is ", tensor.dtype());
   int64_t end = 0;
@@ -223,7 +223,7 @@ void write_safetensors(NamedTensors tensors, const Metadata& metadata, FunctionR
   std::memcpy(start->data(), &length, kLengthBytes);
   std::memcpy(start->data() + kLengthBytes, header.data(), length);
   write(std::move(start));
-  for (const auto& named : tensors) write(row_major_elements(named.second));
+  for (const auto& named : tensors) write(row_major_elements(on_host(named.second)));
 }
 
 }  // namespace rushlight::io

@@ -347,7 +347,7 @@ const Op silu_backward{{
 
 const Op softplus{{
     .signature = "softplus(Tensor input, float beta=1, float threshold=20)",
-    .traits = kFunctional,
+    .traits = kFunctional | CastsFloat32OnGpu,
     .saves = "input",
     .gradient =
         [](const Tensor& grad, const Tensor& input, double beta, double limit) {

@@ -250,7 +250,7 @@ const Op lcm{{
 const Op reciprocal{{
     .signature = "reciprocal(Tensor input)",
     .doc = "1 / input.",
-    .traits = kElementary | Holomorphic,
+    .traits = kElementary | Holomorphic | CastsFloat32OnGpu,
     .saves = "result",
     .gradient = [](const Backward& b) { return -b.grad() * square(b.result()); },
 }};

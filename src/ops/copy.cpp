@@ -1,6 +1,7 @@
 // Copies, and conversions of dtype, device and memory format.
 #include "ops/copy.h"
 
+#include "core/device_backend.h"
 #include "core/host.h"
 #include "ops/creation.h"
 
@@ -23,12 +24,11 @@ bool already_has(const Tensor& input, OptionalFormat format) {
   return wants_channels_last ? input.strides() == strides_for(input.sizes(), *format) : !input.looks_channels_last();
 }
 
-// `non_blocking` only matters for transfers that can overlap with computation, which those within the CPU cannot.
-Tensor convert(const Tensor& input, std::optional<Device> device, std::optional<DType> dtype, bool /*non_blocking*/,
+Tensor convert(const Tensor& input, std::optional<Device> device, std::optional<DType> dtype, bool non_blocking,
                bool copy, OptionalFormat format) {
   const bool is_same =
-      dtype.value_or(input.dtype()) == input.dtype() && device.value_or(input.device()).type == input.device().type;
-  return is_same && !copy && already_has(input, format) ? input : to_copy(input, dtype, device, format);
+      dtype.value_or(input.dtype()) == input.dtype() && (!device || resolve(*device) == input.device());
+  return is_same && !copy && already_has(input, format) ? input : to_copy(input, dtype, device, format, non_blocking);
 }
 
 template <DType Target>
@@ -59,8 +59,9 @@ const Op copy{{
 }};
 
 const Op to_copy{{
-    .signature = "_to_copy(Tensor input, *, dtype? dtype=None, device? device=None, memory_format? memory_format=None)",
-    .traits = Internal | Complex,
+    .signature = "_to_copy(Tensor input, *, dtype? dtype=None, device? device=None, memory_format? memory_format=None, "
+                 "bool non_blocking=False)",
+    .traits = Internal | Complex | CrossesDevices,
     .check = [](const Tensor& input,
                 std::optional<DType> dtype) { warn_if_parts_are_lost(dtype.value_or(input.dtype()), input.dtype()); },
     .shape = [](Args args) { return empty_like.composite(args); },

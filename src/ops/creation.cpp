@@ -4,6 +4,9 @@
 #include <algorithm>
 #include <numeric>
 
+#include "core/device_backend.h"
+#include "ops/format.h"
+
 namespace rushlight::ops {
 namespace {
 
@@ -17,9 +20,12 @@ Tensor allocate(Ints size, OptionalDType dtype, OptionalDevice device) {
 Tensor allocate_like(const Tensor& input, OptionalDType dtype, OptionalDevice device,
                      std::optional<MemoryFormat> format) {
   const DType type = dtype.value_or(input.dtype());
-  const Device place = device.value_or(input.device());
+  const Device place = device ? resolve(*device) : input.device();
   const bool preserves = format.value_or(MemoryFormat::Preserve) == MemoryFormat::Preserve;
-  if (preserves && place.type == input.device().type) return Tensor::empty_like(input, type);
+  if (preserves && place == input.device()) return Tensor::empty_like(input, type);
+  // So that a convolution's weight reaches the GPU in the order that it is used in.
+  if (preserves && place.type == DeviceType::CUDA && input.is_contiguous() && hides_channels_last(input))
+    return Tensor::empty_channels_last(input.sizes(), type, place);
   const Dims strides =
       preserves ? dense_strides_like(input.sizes(), input.strides()) : strides_for(input.sizes(), *format);
   return Tensor::empty_strided(input.sizes(), strides, type, place);

@@ -57,7 +57,7 @@ Tensor add_to_chosen(const Backward& b, const Tensor& input, int64_t dim) {
 const Op cumsum{{
     .signature = "cumsum(Tensor input, int dim, *, dtype? dtype=None)",
     .doc = "The sum of each element and those before it along dim. Integers and bools add up in int64.",
-    .traits = InPlace,
+    .traits = InPlace | CastsFloat32OnGpu,
     .composite =
         [](const Tensor& input, int64_t dim, std::optional<DType> dtype) {
           return running_sum(in_dtype(input, total_dtype(input, dtype)), dim, false);
@@ -75,7 +75,7 @@ const Op running_sum{{
 const Op cumprod{{
     .signature = "cumprod(Tensor input, int dim, *, dtype? dtype=None)",
     .doc = "The product of each element and those before it along dim. Integers and bools multiply in int64.",
-    .traits = InPlace,
+    .traits = InPlace | CastsFloat32OnGpu,
     .composite =
         [](const Tensor& input, int64_t dim, std::optional<DType> dtype) {
           return running_product(in_dtype(input, total_dtype(input, dtype)), dim);

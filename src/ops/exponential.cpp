@@ -55,7 +55,7 @@ Tensors log_product_gradient(const Op& product, double shift, const Backward& b,
 const Op exp{{
     .signature = "exp(Tensor input)",
     .doc = "e to the power of input.",
-    .traits = kElementary | Holomorphic,
+    .traits = kElementary | Holomorphic | CastsFloat32OnGpu,
     .saves = "result",
     .gradient = [](const Backward& b) { return b.grad() * b.result(); },
 }};
@@ -71,7 +71,7 @@ const Op exp2{{
 const Op expm1{{
     .signature = "expm1(Tensor input)",
     .doc = "exp(input) - 1, accurate near 0.",
-    .traits = kElementary | Holomorphic,
+    .traits = kElementary | Holomorphic | CastsFloat32OnGpu,
     .saves = "result",
     .gradient = [](const Backward& b) { return b.grad() * (b.result() + 1); },
 }};
@@ -79,7 +79,7 @@ const Op expm1{{
 const Op log{{
     .signature = "log(Tensor input)",
     .doc = "The natural logarithm.",
-    .traits = kElementary | Holomorphic,
+    .traits = kElementary | Holomorphic | CastsFloat32OnGpu,
     .saves = "input",
     .gradient = [](const Tensor& grad, const Tensor& input) { return grad / input; },
 }};
@@ -87,7 +87,7 @@ const Op log{{
 const Op log2{{
     .signature = "log2(Tensor input)",
     .doc = "The logarithm to base 2.",
-    .traits = kElementary | Holomorphic,
+    .traits = kElementary | Holomorphic | CastsFloat32OnGpu,
     .saves = "input",
     .gradient = [](const Tensor& grad, const Tensor& input) { return grad / (input * std::numbers::ln2); },
 }};
@@ -95,7 +95,7 @@ const Op log2{{
 const Op log10{{
     .signature = "log10(Tensor input)",
     .doc = "The logarithm to base 10.",
-    .traits = kElementary | Holomorphic,
+    .traits = kElementary | Holomorphic | CastsFloat32OnGpu,
     .saves = "input",
     .gradient = [](const Tensor& grad, const Tensor& input) { return grad / (input * std::numbers::ln10); },
 }};
@@ -103,7 +103,7 @@ const Op log10{{
 const Op log1p{{
     .signature = "log1p(Tensor input)",
     .doc = "log(1 + input), accurate near 0.",
-    .traits = kElementary | Holomorphic,
+    .traits = kElementary | Holomorphic | CastsFloat32OnGpu,
     .saves = "input",
     .gradient = [](const Tensor& grad, const Tensor& input) { return grad / (input + 1); },
 }};
@@ -119,7 +119,7 @@ const Op sqrt{{
 const Op rsqrt{{
     .signature = "rsqrt(Tensor input)",
     .doc = "1 / sqrt(input).",
-    .traits = kElementary | Holomorphic,
+    .traits = kElementary | Holomorphic | CastsFloat32OnGpu,
     .saves = "result",
     .gradient = [](const Backward& b) { return -0.5 * b.grad() * pow(b.result(), 3); },
 }};
@@ -127,7 +127,7 @@ const Op rsqrt{{
 const Op pow{{
     .signature = "pow(Operand input, Operand exponent)",
     .doc = "input to the power of exponent.",
-    .traits = Pointwise | NoBool | InPlace | Holomorphic,
+    .traits = Pointwise | NoBool | InPlace | Holomorphic | CastsFloat32OnGpu,
     .check =
         [](const Value& input, const Value& exponent) {
           check_not_both_numbers(input, exponent);

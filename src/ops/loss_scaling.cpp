@@ -1,5 +1,6 @@
 #include "dispatch/modes.h"
 #include "ops/arithmetic.h"
+#include "ops/copy.h"
 #include "ops/creation.h"
 #include "ops/logic.h"
 #include "ops/sum.h"
@@ -16,7 +17,7 @@ const Op unscale{{
           Tensor are_finite = ones(Ints(), DType::Bool, scale.device());
           for (const Tensor& grad : grads) {
             div.in_place(grad, scale);
-            are_finite = bitwise_and(are_finite, all(isfinite(grad)));
+            are_finite = bitwise_and(to(are_finite, grad.device()), all(isfinite(grad)));
           }
           return are_finite;
         },

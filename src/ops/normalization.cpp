@@ -234,7 +234,7 @@ const Op group_norm{{
     .signature = "group_norm(Tensor input, int num_groups, Tensor? weight=None, Tensor? bias=None, float eps=1e-05, "
                  "bool cudnn_enabled=True)",
     .doc = "As nn.functional.group_norm. cudnn_enabled has no effect on the CPU.",
-    .traits = FunctionOnly,
+    .traits = FunctionOnly | CastsFloat32OnGpu,
     .composite =
         [](const Tensor& input, int64_t groups, const Tensor& weight, const Tensor& bias, double eps) {
           check_groups(input, groups);
@@ -341,7 +341,7 @@ const Op layer_norm{{
     .signature = "layer_norm(Tensor input, int[] normalized_shape, Tensor? weight=None, Tensor? bias=None, "
                  "float eps=1e-05, bool cudnn_enable=True)",
     .doc = "As nn.functional.layer_norm. cudnn_enable has no effect on the CPU.",
-    .traits = FunctionOnly,
+    .traits = FunctionOnly | CastsFloat32OnGpu,
     .composite =
         [](const Tensor& input, Ints shape, const Tensor& weight, const Tensor& bias, double eps) {
           check_normalized_shape(input, shape);
@@ -354,7 +354,7 @@ const Op native_layer_norm{{
     .signature = "native_layer_norm(Tensor input, int[] normalized_shape, Tensor? weight, Tensor? bias, float eps) "
                  "-> Tensor[]",
     .doc = "As nn.functional.layer_norm, and also the means and the reciprocal standard deviations.",
-    .traits = FunctionOnly,
+    .traits = FunctionOnly | CastsFloat32OnGpu,
     .composite =
         [](const Tensor& input, Ints shape, const Tensor& weight, const Tensor& bias, double eps) {
           check_normalized_shape(input, shape);
@@ -407,7 +407,7 @@ const Op layer_norm_backward{{
 const Op rms_norm{{
     .signature = "rms_norm(Tensor input, int[] normalized_shape, Tensor? weight=None, float? eps=None)",
     .doc = "As nn.functional.rms_norm.",
-    .traits = FunctionOnly,
+    .traits = FunctionOnly | CastsFloat32OnGpu,
     .composite =
         [](const Tensor& input, Ints shape, const Tensor& weight, std::optional<double> eps) {
           check_normalized_shape(input, shape);

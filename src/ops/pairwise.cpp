@@ -133,7 +133,7 @@ Tensor raised_to(const Tensor& values, double least) { return values + clamp_min
 const Op pdist{{
     .signature = "pdist(Tensor input, float p=2)",
     .doc = "The p-norm of the difference of each pair of rows, in the order (0, 1), (0, 2), ..., (1, 2), ...",
-    .traits = FunctionOnly,
+    .traits = FunctionOnly | CastsFloat32OnGpu,
     .shape = [](const Tensor& input,
                 double p) { return Tensor::empty({count_pairs(input, p)}, input.dtype(), input.device()); },
     .saves = "input, result",
@@ -173,7 +173,7 @@ const Op cosine_similarity{{
     .signature = "cosine_similarity(Tensor x1, Tensor x2, int dim=1, float eps=1e-08)",
     .doc = "The cosine of the angle between the vectors along dim, whose lengths count as at least eps. The arguments "
            "broadcast.",
-    .traits = FunctionOnly,
+    .traits = FunctionOnly | CastsFloat32OnGpu,
     .composite =
         [](const Tensor& x1, const Tensor& x2, int64_t dim, double eps) {
           const DType dtype = result_type({x1, x2});

@@ -33,6 +33,7 @@ Tensor empty_gradient(const Tensor& grad, const Tensor& result, int64_t dim) {
 const Op softmax{{
     .signature = "softmax(Tensor input, int dim, dtype? dtype=None)",
     .doc = "exp(input), scaled to sum to 1 along dim. With dtype, the input is converted first.",
+    .traits = CastsFloat32OnGpu,
     .composite = [](const Tensor& input, int64_t dim,
                     std::optional<DType> dtype) { return plain_softmax(in_dtype(input, dtype), dim); },
 }};
@@ -40,6 +41,7 @@ const Op softmax{{
 const Op log_softmax{{
     .signature = "log_softmax(Tensor input, int dim, dtype? dtype=None)",
     .doc = "The logarithm of softmax, accurate even where softmax rounds to 0.",
+    .traits = CastsFloat32OnGpu,
     .composite = [](const Tensor& input, int64_t dim,
                     std::optional<DType> dtype) { return plain_log_softmax(in_dtype(input, dtype), dim); },
 }};
@@ -81,6 +83,7 @@ const Op log_softmax_backward{{
 const Op logsumexp{{
     .signature = "logsumexp(Tensor input, int[] dim, bool keepdim=False)",
     .doc = "log(sum(exp(input))) over the given dimensions, with no overflow on the way.",
+    .traits = CastsFloat32OnGpu,
     .composite =
         [](const Tensor& input, Ints dim, bool keepdim) {
           const DType dtype = is_inexact(input.dtype()) ? input.dtype() : default_dtype();

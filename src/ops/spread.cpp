@@ -160,6 +160,7 @@ const Op norm{{
     .signature = "norm(Tensor input, float? p=2, int[]? dim=None, bool keepdim=False, *, dtype? dtype=None)",
     .doc = "sum(abs(input) ** p) ** (1 / p) over the given dimensions, or over all. p=0 counts the elements that are "
            "not zero, and p=inf and p=-inf give the largest and the smallest magnitude.",
+    .traits = CastsFloat32OnGpu,
     .composite =
         [](const Tensor& input, std::optional<double> p, Ints dim, bool keepdim, std::optional<DType> dtype) {
           if (!is_complex(input.dtype())) check_is_floating(input);
@@ -175,6 +176,7 @@ const Op norm{{
 const Op named_norm{{
     .signature = "norm(Tensor input, str p, int[]? dim=None, bool keepdim=False, *, dtype? dtype=None)",
     .doc = "p='fro' is the Frobenius norm, the same as p=2, and p='nuc' is the sum of the singular values.",
+    .traits = CastsFloat32OnGpu,
     .composite =
         [](const Tensor& input, std::string_view p, Ints dim, bool keepdim, std::optional<DType> dtype) {
           check(p == "fro" || p == "nuc", "expected p to be a number, 'fro' or 'nuc', but got '", p, "'");
@@ -188,13 +190,14 @@ const Op named_norm{{
 const Op dist{{
     .signature = "dist(Tensor input, Tensor other, float p=2)",
     .doc = "The p-norm of input - other.",
+    .traits = CastsFloat32OnGpu,
     .composite = [](const Tensor& input, const Tensor& other, double p) { return norm(input - other, p); },
 }};
 
 const Op renorm{{
     .signature = "renorm(Tensor input, float p, int dim, float maxnorm)",
     .doc = "Scales down each slice along dim whose p-norm exceeds maxnorm, so that it no longer does.",
-    .traits = InPlace,
+    .traits = InPlace | CastsFloat32OnGpu,
     .composite =
         [](const Tensor& input, double p, int64_t dim, double maxnorm) {
           // Keeps a scaled slice from rounding to just above the limit.

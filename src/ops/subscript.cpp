@@ -114,6 +114,10 @@ void Subscript::add_tensor(const Tensor& index) {
     add_integer(index.item().to<int64_t>());
     return;
   }
+  if (index.device().type == DeviceType::CPU && input_.device().type == DeviceType::CUDA) {
+    add_tensor(to(index, input_.device()));
+    return;
+  }
   if (index.dtype() == DType::UInt8 && index.dim() > 0) {
     warn("a uint8 index acts as a mask, which is deprecated. Use a bool tensor, or long() for positions.");
   }

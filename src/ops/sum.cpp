@@ -81,6 +81,7 @@ DType total_dtype(const Tensor& input, std::optional<DType> dtype) {
 const Op sum{{
     .signature = "sum(Tensor input, int[]? dim=None, bool keepdim=False, *, dtype? dtype=None)",
     .doc = "The sum over the given dimensions, or over all. Integers and bools add up in int64.",
+    .traits = CastsFloat32OnGpu,
     .shape = empty_total,
     .gradient = spread,
     .on_complex = total_of_parts<sum>,

@@ -34,7 +34,7 @@ const Op cos{{
 const Op tan{{
     .signature = "tan(Tensor input)",
     .doc = "The tangent.",
-    .traits = kElementary | Holomorphic,
+    .traits = kElementary | Holomorphic | CastsFloat32OnGpu,
     .saves = "result",
     .gradient = [](const Backward& b) { return b.grad() * (1 + square(b.result())); },
 }};
@@ -43,7 +43,7 @@ const Op asin{{
     .signature = "asin(Tensor input)",
     .doc = "The inverse sine.",
     .aliases = "arcsin",
-    .traits = kElementary | Holomorphic,
+    .traits = kElementary | Holomorphic | CastsFloat32OnGpu,
     .saves = "input",
     .gradient = [](const Tensor& grad, const Tensor& input) { return grad * rsqrt(1 - square(input)); },
 }};
@@ -52,7 +52,7 @@ const Op acos{{
     .signature = "acos(Tensor input)",
     .doc = "The inverse cosine.",
     .aliases = "arccos",
-    .traits = kElementary | Holomorphic,
+    .traits = kElementary | Holomorphic | CastsFloat32OnGpu,
     .saves = "input",
     .gradient = [](const Tensor& grad, const Tensor& input) { return grad * -rsqrt(1 - square(input)); },
 }};
@@ -108,7 +108,7 @@ const Op rad2deg{{
 const Op sinh{{
     .signature = "sinh(Tensor input)",
     .doc = "The hyperbolic sine.",
-    .traits = kElementary | Holomorphic,
+    .traits = kElementary | Holomorphic | CastsFloat32OnGpu,
     .saves = "input",
     .gradient = [](const Tensor& grad, const Tensor& input) { return grad * cosh(input); },
 }};
@@ -116,7 +116,7 @@ const Op sinh{{
 const Op cosh{{
     .signature = "cosh(Tensor input)",
     .doc = "The hyperbolic cosine.",
-    .traits = kElementary | Holomorphic,
+    .traits = kElementary | Holomorphic | CastsFloat32OnGpu,
     .saves = "input",
     .gradient = [](const Tensor& grad, const Tensor& input) { return grad * sinh(input); },
 }};
@@ -171,7 +171,7 @@ const Op erfc{{
 const Op erfinv{{
     .signature = "erfinv(Tensor input)",
     .doc = "The inverse of erf.",
-    .traits = kElementary,
+    .traits = kElementary | CastsFloat32OnGpu,
     .saves = "input",
     .gradient = [](const Tensor& grad, const Tensor& input) { return grad * (exp(square(erfinv(input))) / kErfSlope); },
 }};

@@ -71,7 +71,6 @@ HINTS: dict[str, dict[str, object]] = {
 REFUSED = {
     "": "Event Stream vmap",
     "ao.quantization": "DeQuantStub QuantStub",
-    "cuda": "CUDAGraph Stream StreamContext default_stream graph stream",
     "distributed": "DeviceMesh init_device_mesh",
     "distributed._composable.fsdp": "fully_shard",
     "distributed._functional_collectives": "all_to_all_single_autograd wait_tensor",

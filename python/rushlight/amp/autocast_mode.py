@@ -11,6 +11,7 @@ from typing import Any, Self, TypeVar, cast
 
 from rushlight import _C
 from rushlight._C import Tensor
+from rushlight._gpu import device_count
 
 __all__ = [
     "autocast",
@@ -139,7 +140,7 @@ class autocast:
         if not is_autocast_available(self.device):
             raise RuntimeError(f"autocast: unsupported device_type {device_type!r}")
         self.fast_dtype = get_autocast_dtype(self.device) if dtype is None else dtype
-        if enabled and self.device != "cpu":
+        if enabled and self.device != "cpu" and not (self.device == "cuda" and device_count()):
             warnings.warn(f"autocast is turned off: no {self.device} device is available", stacklevel=2)
             enabled = False
         if enabled and self.fast_dtype not in (_C.bfloat16, _C.float16):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from rushlight import _C
 from rushlight._C import Tensor, ops
+from rushlight._gpu import device_count
 
 if TYPE_CHECKING:
     from rushlight.optim import Optimizer
@@ -33,7 +34,7 @@ class GradScaler:
         growth_interval: int = 2000,
         enabled: bool = True,
     ) -> None:
-        if enabled and str(device).startswith("cuda"):
+        if enabled and str(device).startswith("cuda") and not device_count():
             warnings.warn("GradScaler is turned off: no cuda device is available", stacklevel=2)
             enabled = False
         if enabled and not (growth_factor > 1 and backoff_factor < 1):

@@ -17,7 +17,7 @@ from rushlight.amp import autocast_mode
 from rushlight.autograd.function import Function, FunctionCtx
 from rushlight.autograd.grad_mode import enable_grad
 from rushlight.autograd.graph import saved_tensors_hooks
-from rushlight.random import get_rng_state, set_rng_state
+from rushlight.random import _restore, _states
 
 
 class CheckpointError(RuntimeError):
@@ -29,24 +29,22 @@ class _Complete(BaseException):
 
 
 class Circumstances:
-    """What a second run needs to be like the first: autocast's settings, and if asked, the random stream."""
+    """What a second run needs to be like the first: autocast's settings, and if asked, the random streams."""
 
     def __init__(self, preserve_rng_state: bool) -> None:
-        self._rng_state = get_rng_state() if preserve_rng_state else None
+        self._rng_states = _states() if preserve_rng_state else []
         self._autocast = autocast_mode._Settings.current()
 
     @contextlib.contextmanager
     def replaying(self) -> Iterator[None]:
         """Records operations, and draws the same numbers again without moving the program's own stream."""
-        current = get_rng_state()
+        current = _states() if self._rng_states else []
         try:
-            if self._rng_state is not None:
-                set_rng_state(self._rng_state)
+            _restore(self._rng_states)
             with enable_grad(), self._autocast.applied():
                 yield
         finally:
-            if self._rng_state is not None:
-                set_rng_state(current)
+            _restore(current)
 
 
 def _map_leaves(change: Callable[[Any], Any], value: Any) -> Any:

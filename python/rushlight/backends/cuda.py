@@ -1,8 +1,9 @@
-"""Settings that scripts make for NVIDIA's GPUs. As on any machine without one, they affect nothing."""
+"""Settings for products on NVIDIA's GPUs."""
 
 import contextlib
-import types
 from collections.abc import Iterator
+
+from rushlight import _gpu, _settings
 
 __all__ = [
     "enable_cudnn_sdp",
@@ -14,17 +15,42 @@ __all__ = [
     "sdp_kernel",
 ]
 
-matmul = types.SimpleNamespace(
-    allow_tf32=False,
-    allow_fp16_reduced_precision_reduction=True,
-    allow_bf16_reduced_precision_reduction=True,
-    fp32_precision="none",
-)
+
+class _Products:
+    """`allow_tf32` and `fp32_precision` are other spellings of `set_float32_matmul_precision`."""
+
+    allow_fp16_reduced_precision_reduction = True
+    allow_bf16_reduced_precision_reduction = True
+
+    @property
+    def allow_tf32(self) -> bool:
+        return _settings.get_float32_matmul_precision() != "highest"
+
+    @allow_tf32.setter
+    def allow_tf32(self, allowed: bool) -> None:
+        _settings.set_float32_matmul_precision("high" if allowed else "highest")
+
+    @property
+    def fp32_precision(self) -> str:
+        return "tf32" if self.allow_tf32 else "none"
+
+    @fp32_precision.setter
+    def fp32_precision(self, precision: str) -> None:
+        if precision not in ("none", "ieee", "tf32"):
+            raise RuntimeError(f"fp32_precision must be 'none', 'ieee' or 'tf32', but got {precision!r}")
+        self.allow_tf32 = precision == "tf32"
+
+    def __setattr__(self, name: str, value: object) -> None:
+        super().__setattr__(name, value)
+        _gpu.set_switch(f"matmul.{name}", value)
+
+
+matmul = _Products()
 
 
 def is_built() -> bool:
-    """False: this build has no GPU back end."""
-    return False
+    """Whether this build has the CUDA back end, whether or not there is a GPU."""
+    return _gpu.backend is not None
 
 
 def enable_flash_sdp(enabled: bool) -> None:

@@ -1,7 +1,11 @@
-"""Settings that scripts make for NVIDIA's cuDNN. As on any machine without a GPU, they affect nothing."""
+"""Settings for NVIDIA's cuDNN. `enabled` has no effect, as a GPU has no other kernels for what cuDNN computes."""
 
 import contextlib
+import sys
+import types
 from collections.abc import Iterator
+
+from rushlight import _gpu
 
 __all__ = ["allow_tf32", "benchmark", "deterministic", "enabled", "flags", "is_available", "version"]
 
@@ -11,14 +15,27 @@ deterministic: bool = False
 allow_tf32: bool = True
 
 
+class _Switches(types.ModuleType):
+    def __setattr__(self, name: str, value: object) -> None:
+        super().__setattr__(name, value)
+        _gpu.set_switch(f"cudnn.{name}", value)
+
+
+_module = sys.modules[__name__]
+_module.__class__ = _Switches
+
+
 def is_available() -> bool:
-    """False: this build has no GPU back end."""
-    return False
+    """Whether this build has the CUDA back end, and cuDNN is installed."""
+    return version() is not None
 
 
 def version() -> int | None:
-    """None: this build has no cuDNN."""
-    return None
+    """Such as 91900 for 9.19.0, or None if cuDNN is not available."""
+    try:
+        return None if _gpu.backend is None else int(_gpu.backend.cudnn_version())
+    except RuntimeError:
+        return None
 
 
 @contextlib.contextmanager
@@ -32,8 +49,10 @@ def flags(
     """Changes the settings for the length of a block."""
     chosen = {"enabled": enabled, "benchmark": benchmark, "deterministic": deterministic, "allow_tf32": allow_tf32}
     earlier = {name: globals()[name] for name in chosen}
-    globals().update(chosen)
+    for name, value in chosen.items():
+        setattr(_module, name, value)
     try:
         yield
     finally:
-        globals().update(earlier)
+        for name, value in earlier.items():
+            setattr(_module, name, value)

@@ -1,75 +1,110 @@
-"""What programs ask before they choose a device. This build has no CUDA back end."""
+"""NVIDIA's GPUs: devices, streams, memory, random numbers and graphs. Importing this opens none of their libraries."""
 
-from typing import NoReturn
-
+from rushlight._C import OutOfMemoryError
+from rushlight._gpu import device_count
 from rushlight.cuda import amp as amp
+from rushlight.cuda._devices import (
+    can_device_access_peer,
+    current_device,
+    device,
+    device_of,
+    get_device_capability,
+    get_device_name,
+    get_device_properties,
+    init,
+    is_available,
+    is_bf16_supported,
+    is_initialized,
+    is_tf32_supported,
+    set_device,
+    synchronize,
+)
+from rushlight.cuda.graphs import CUDAGraph, graph, graph_pool_handle
+from rushlight.cuda.memory import (
+    empty_cache,
+    max_memory_allocated,
+    max_memory_reserved,
+    mem_get_info,
+    memory_allocated,
+    memory_reserved,
+    memory_stats,
+    memory_summary,
+    reset_accumulated_memory_stats,
+    reset_max_memory_allocated,
+    reset_peak_memory_stats,
+    set_per_process_memory_fraction,
+)
+from rushlight.cuda.random import (
+    get_rng_state,
+    get_rng_state_all,
+    initial_seed,
+    manual_seed,
+    manual_seed_all,
+    seed,
+    seed_all,
+    set_rng_state,
+    set_rng_state_all,
+)
+from rushlight.cuda.streams import (
+    Event,
+    ExternalStream,
+    Stream,
+    StreamContext,
+    current_stream,
+    default_stream,
+    is_current_stream_capturing,
+    set_stream,
+    stream,
+)
 
 __all__ = [
+    "CUDAGraph",
+    "Event",
+    "ExternalStream",
+    "OutOfMemoryError",
+    "Stream",
+    "StreamContext",
+    "can_device_access_peer",
     "current_device",
+    "current_stream",
+    "default_stream",
+    "device",
     "device_count",
+    "device_of",
     "empty_cache",
     "get_device_capability",
+    "get_device_name",
+    "get_device_properties",
+    "get_rng_state",
+    "get_rng_state_all",
+    "graph",
+    "graph_pool_handle",
+    "init",
+    "initial_seed",
     "is_available",
     "is_bf16_supported",
     "is_current_stream_capturing",
+    "is_initialized",
+    "is_tf32_supported",
     "manual_seed",
     "manual_seed_all",
+    "max_memory_allocated",
+    "max_memory_reserved",
+    "mem_get_info",
+    "memory_allocated",
+    "memory_reserved",
+    "memory_stats",
+    "memory_summary",
+    "reset_accumulated_memory_stats",
+    "reset_max_memory_allocated",
+    "reset_peak_memory_stats",
+    "seed",
+    "seed_all",
     "set_device",
+    "set_per_process_memory_fraction",
+    "set_rng_state",
+    "set_rng_state_all",
+    "set_stream",
+    "stream",
     "synchronize",
 ]
-
-
-def device_count() -> int:
-    """The number of GPUs that can be used."""
-    return 0
-
-
-def is_available() -> bool:
-    """Whether a GPU can be used."""
-    return device_count() > 0
-
-
-def is_bf16_supported(including_emulation: bool = True) -> bool:
-    """Whether the current GPU can compute in bfloat16."""
-    return False
-
-
-def manual_seed(seed: int) -> None:
-    """Seeds the current GPU's generator. Without a GPU it does nothing."""
-
-
-def manual_seed_all(seed: int) -> None:
-    """Seeds every GPU's generator. Without a GPU it does nothing."""
-
-
-def empty_cache() -> None:
-    """Returns unused GPU memory to the driver. Without a GPU it does nothing."""
-
-
-def is_current_stream_capturing() -> bool:
-    """Whether a CUDA graph is being recorded."""
-    return False
-
-
-def _refuse(name: str) -> NoReturn:
-    raise RuntimeError(f"cuda.{name} needs a GPU, and none is available. Ask cuda.is_available() first.")
-
-
-def current_device() -> int:
-    """The index of the GPU in use. Raises if there is none."""
-    _refuse("current_device")
-
-
-def set_device(device: object) -> None:
-    """Chooses the GPU to use. Raises if there is none."""
-    _refuse("set_device")
-
-
-def get_device_capability(device: object = None) -> tuple[int, int]:
-    """A GPU's compute capability. Raises if there is none."""
-    _refuse("get_device_capability")
-
-
-def synchronize(device: object = None) -> None:
-    """Waits for a GPU's work to end. Raises if there is none."""
-    _refuse("synchronize")

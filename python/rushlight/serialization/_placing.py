@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from rushlight import _C
+from rushlight import _C, cuda
 from rushlight._C import Tensor
 from rushlight.serialization._source import FormatError, new_bytes
 from rushlight.storage import UntypedStorage, is_storage
@@ -28,9 +28,17 @@ def place(read: Callable[[], Tensor], count: int, location: str, map_location: M
     elif map_location is not None:
         location = str(map_location)
     kind = location.partition(":")[0]
-    if kind not in ("cpu", "meta"):
+    if kind == "meta":
+        return new_bytes(count, kind).untyped_storage()
+    if kind != "cpu" and not _is_present_gpu(location):
         raise FormatError(f"there is no device {location[:40]!r} for its tensors. Pass map_location='cpu'.")
-    return (new_bytes(count, kind) if kind == "meta" else read() if data is None else data).untyped_storage()
+    storage = (read() if data is None else data).untyped_storage()
+    return storage if kind == "cpu" else storage.to(device=location)
+
+
+def _is_present_gpu(location: str) -> bool:
+    names = [f"cuda:{index}" for index in range(cuda.device_count())]
+    return location in names or (location == "cuda" and bool(names))
 
 
 def place_tensor(tensor: Tensor, map_location: MapLocation) -> Tensor:

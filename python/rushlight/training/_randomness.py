@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from rushlight import _C
+from rushlight import _C, cuda
+from rushlight._gpu import devices_in_use
 
 
 def parts_of(data: Any) -> list[Any]:
@@ -28,6 +29,7 @@ def capture(sources: list[Any]) -> dict[str, Any]:
     name, keys, *rest = np.random.get_state()
     return {
         "rushlight": [generator.get_state() for generator in _generators(sources)],
+        "cuda": {index: cuda.get_rng_state(index) for index in devices_in_use()},
         "python": random.getstate(),
         "numpy": (name, np.asarray(keys).tolist(), *rest),
     }
@@ -39,6 +41,9 @@ def restore(state: dict[str, Any], sources: list[Any]) -> None:
         raise ValueError("the data loaders do not have the same generators as those of the run that was saved")
     for generator, saved in zip(generators, state["rushlight"], strict=True):
         generator.set_state(saved)
+    for index, saved in state.get("cuda", {}).items():
+        if index in devices_in_use():
+            cuda.set_rng_state(saved, index)
     random.setstate(state["python"])
     np.random.set_state(state["numpy"])
 

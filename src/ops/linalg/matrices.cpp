@@ -60,7 +60,7 @@ Tensor empty_matrices_like(const Tensor& model) {
 
 std::optional<Failure> first_failure(const Tensor& info) {
   if (info.device().type == DeviceType::Meta || info.numel() == 0) return std::nullopt;
-  const Tensor codes = contiguous(info);
+  const Tensor codes = contiguous(to(info, Device()));
   const auto* begin = codes.data<int32_t>();
   const auto* end = begin + codes.numel();
   const auto* found = std::find_if(begin, end, [](int32_t code) { return code != 0; });

@@ -106,7 +106,7 @@ const Op linalg_vector_norm{{
                  "dtype=None)",
     .doc = "sum(abs(input) ** ord) ** (1 / ord) over the given dimensions, or over all. ord=0 counts the elements that "
            "are not zero, and ord=inf and ord=-inf give the largest and the smallest magnitude.",
-    .traits = Internal,
+    .traits = Internal | CastsFloat32OnGpu,
     .composite = [](const Tensor& input, double ord, Ints dim, bool keepdim,
                     std::optional<DType> dtype) { return norm(prepared(input, dtype), ord, dim, keepdim); },
 }};

@@ -5,7 +5,9 @@ from __future__ import annotations
 import warnings
 from typing import TYPE_CHECKING, Any, Self
 
+from rushlight import cuda
 from rushlight.utils.data._fetching import Fetcher
+from rushlight.utils.data._utils.pin_memory import pin_memory
 from rushlight.utils.data.sampler import _draw_seed
 
 if TYPE_CHECKING:
@@ -14,7 +16,8 @@ if TYPE_CHECKING:
 
 class _BaseDataLoaderIter:
     def __init__(self, loader: DataLoader[Any]) -> None:
-        if loader.pin_memory:
+        self._pins = loader.pin_memory and cuda.is_available()
+        if loader.pin_memory and not self._pins:
             warnings.warn("pin_memory=True has no effect, because no accelerator is found", stacklevel=5)
         self._draw_epoch(loader)
 
@@ -23,6 +26,9 @@ class _BaseDataLoaderIter:
         self._requests = iter(self._index_sampler)
         # Drawn even without workers, so that their number does not change what the generator gives afterwards.
         self._base_seed = _draw_seed(loader.generator)
+
+    def _delivered(self, batch: Any) -> Any:
+        return pin_memory(batch) if self._pins else batch
 
     def __iter__(self) -> Self:
         return self
@@ -45,4 +51,4 @@ class _SingleProcessDataLoaderIter(_BaseDataLoaderIter):
         self._fetcher = Fetcher(loader._recipe())
 
     def __next__(self) -> Any:
-        return self._fetcher.fetch(next(self._requests))
+        return self._delivered(self._fetcher.fetch(next(self._requests)))

@@ -180,7 +180,7 @@ class _MultiProcessingDataLoaderIter(_BaseDataLoaderIter):
                 raise
             if isinstance(answer, Failure):
                 raise answer.exception(worker.number)
-            return answer.open()
+            return self._delivered(answer.open())
         if not self._is_persistent:
             self._shutdown_workers()
         raise StopIteration
