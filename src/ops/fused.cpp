@@ -108,8 +108,9 @@ void check_targets(const Program& program, TensorList inputs, TensorList targets
           "target ", i, " cannot hold the program's output");
     check_elements_are_distinct(targets[i]);
     const auto overlaps = [&](const Tensor& other) { return write_disturbs(targets[i], other, true); };
-    check(std::ranges::none_of(inputs, overlaps) && std::ranges::none_of(targets.first(i), overlaps), "target ", i,
-          " overlaps another tensor");
+    const auto is_beside = [&](const Tensor& other) { return &other.storage() == &targets[i].storage(); };
+    check(std::ranges::none_of(inputs, overlaps) && std::ranges::none_of(targets.first(i), is_beside), "target ", i,
+          " overlaps an input, or shares the storage of another target");
   }
 }
 
