@@ -65,7 +65,13 @@ _overridable.open_functions("rushlight", ["as_tensor", "asarray", "tensor"], to_
 
 
 # The functions whose modules load on first use.
-_HOMES = {"compile": "compiler", "fit": "training", "load": "serialization", "save": "serialization"}
+_HOMES = {
+    "compile": "compiler",
+    "fit": "training",
+    "kernel": "_kernel",
+    "load": "serialization",
+    "save": "serialization",
+}
 
 # Editors and type checkers cannot see what `__getattr__` loads.
 if _typing.TYPE_CHECKING:
@@ -90,6 +96,7 @@ if _typing.TYPE_CHECKING:
     from rushlight import torch_version as torch_version
     from rushlight import types as types
     from rushlight import vision as vision
+    from rushlight._kernel import kernel as kernel
     from rushlight.compiler import compile as compile
     from rushlight.serialization import load as load
     from rushlight.serialization import save as save
