@@ -81,7 +81,9 @@ if _typing.TYPE_CHECKING:
     from rushlight import distributions as distributions
     from rushlight import fft as fft
     from rushlight import func as func
+    from rushlight import futures as futures
     from rushlight import hub as hub
+    from rushlight import kvstore as kvstore
     from rushlight import linalg as linalg
     from rushlight import masked as masked
     from rushlight import metrics as metrics

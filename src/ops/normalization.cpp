@@ -47,17 +47,6 @@ void check_running_statistics(const Tensor& mean, const Tensor& variance) {
         "the result is not differentiable with respect to running_mean and running_var, so they must not require grad");
 }
 
-void check_batch_norm(const Tensor& input, const Tensor& mean, const Tensor& variance, const Tensor& weight,
-                      const Tensor& bias, bool training) {
-  check<ErrorKind::Index>(input.dim() >= 2, "expected an input of shape [batch, channels, ...], but got ",
-                          input.sizes());
-  check(training || (mean.defined() && variance.defined()),
-        "running_mean and running_var must be given in evaluation mode");
-  check_running_statistics(mean, variance);
-  check_parameters(input, {input.size(1)},
-                   {{"running_mean", mean}, {"running_var", variance}, {"weight", weight}, {"bias", bias}});
-}
-
 void check_groups(const Tensor& input, int64_t groups) {
   check(input.dim() >= 2, "expected an input of shape [batch, channels, ...], but got ", input.sizes());
   check(product(input.sizes().from(1)) > 0, "only the batch may be empty, but the input is ", input.sizes());
@@ -144,6 +133,17 @@ Tensors with_statistics(const Tensors& results, Ints shape, TensorList parameter
 }
 
 }  // namespace
+
+void check_batch_norm(const Tensor& input, const Tensor& mean, const Tensor& variance, const Tensor& weight,
+                      const Tensor& bias, bool training) {
+  check<ErrorKind::Index>(input.dim() >= 2, "expected an input of shape [batch, channels, ...], but got ",
+                          input.sizes());
+  check(training || (mean.defined() && variance.defined()),
+        "running_mean and running_var must be given in evaluation mode");
+  check_running_statistics(mean, variance);
+  check_parameters(input, {input.size(1)},
+                   {{"running_mean", mean}, {"running_var", variance}, {"weight", weight}, {"bias", bias}});
+}
 
 const Op batch_norm{{
     .signature = "batch_norm(Tensor input, Tensor? running_mean, Tensor? running_var, Tensor? weight=None, "

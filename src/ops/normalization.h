@@ -12,4 +12,8 @@ extern const Op batch_norm_training, batch_norm_inference, batch_norm_backward;
 extern const Op group_norm_forward, group_norm_backward;
 extern const Op layer_norm_forward, layer_norm_backward;
 
+/// Raises unless the optional statistics and parameters have the shape and the dtype that the input needs.
+void check_batch_norm(const Tensor& input, const Tensor& mean, const Tensor& variance, const Tensor& weight,
+                      const Tensor& bias, bool training);
+
 }  // namespace rushlight::ops

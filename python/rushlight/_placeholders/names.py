@@ -84,7 +84,6 @@ REFUSED = {
     "fx.proxy": "Proxy",
     "jit": "ScriptModule load save trace",
     "nn.attention.flex_attention": "AuxRequest BlockMask create_block_mask flex_attention",
-    "nn.parallel": "DistributedDataParallel",
     "onnx": "export",
     "onnx.symbolic_opset11": "select squeeze unsqueeze",
 }

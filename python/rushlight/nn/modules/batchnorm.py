@@ -104,7 +104,12 @@ class _BatchNorm(_NormBase):
         else:
             mean = variance = None
         uses_batch = self.training or (mean is None and variance is None)
-        return F.batch_norm(input, mean, variance, self.weight, self.bias, uses_batch, momentum or 0.0, self.eps)
+        return self._normalize(input, mean, variance, uses_batch, momentum or 0.0)
+
+    def _normalize(
+        self, input: Tensor, mean: Tensor | None, variance: Tensor | None, uses_batch: bool, momentum: float
+    ) -> Tensor:
+        return F.batch_norm(input, mean, variance, self.weight, self.bias, uses_batch, momentum, self.eps)
 
 
 class BatchNorm1d(_BatchNorm):
@@ -126,7 +131,11 @@ class BatchNorm3d(_BatchNorm):
 
 
 class SyncBatchNorm(_BatchNorm):
-    """Batch normalisation of `[batch, channels, ...]` over a group of processes. A lone process is its own group."""
+    """Batch normalisation of `[batch, channels, ...]` that trains on the batches of all ranks together.
+
+    The ranks are those of `process_group`, by default all, and each must run every training pass. Their batches may
+    differ in size, or be empty. A lone process is its own group.
+    """
 
     def __init__(
         self,
@@ -142,9 +151,20 @@ class SyncBatchNorm(_BatchNorm):
         bias: bool = True,
     ) -> None:
         super().__init__(num_features, eps, momentum, affine, track_running_stats, device, dtype, bias=bias)
-        if process_group is not None:
-            raise NotImplementedError("SyncBatchNorm: process groups are not supported")
         self.process_group = process_group
+
+    def _normalize(
+        self, input: Tensor, mean: Tensor | None, variance: Tensor | None, uses_batch: bool, momentum: float
+    ) -> Tensor:
+        from rushlight import distributed, kvstore
+
+        if self.training and (self.process_group is not None or distributed.is_initialized()):
+            group = kvstore._group_or_default(self.process_group)
+            if group.size() > 1:
+                return _C._synchronized_batch_norm(
+                    group._native, input, mean, variance, self.weight, self.bias, momentum, self.eps
+                )
+        return super()._normalize(input, mean, variance, uses_batch, momentum)
 
     def _check_input_dim(self, input: Tensor) -> None:
         if input.dim() < 2 or input.size(1) == 0:

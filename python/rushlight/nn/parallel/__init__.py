@@ -1,13 +1,28 @@
-"""Splitting a batch among the GPUs of one process. Without a GPU, as in PyTorch, the module just gets the whole."""
+"""Splitting a batch among ranks, or among the GPUs of one process.
+
+Without a GPU, as in PyTorch, `DataParallel` just gives its module the whole.
+"""
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rushlight.nn.modules.module import Module
 
-__all__ = ["DataParallel", "data_parallel"]
+if TYPE_CHECKING:
+    from rushlight.nn.parallel.distributed import DistributedDataParallel
+
+__all__ = ["DataParallel", "DistributedDataParallel", "data_parallel"]
+
+
+def __getattr__(name: str) -> Any:
+    """Loads the distributed parts on first use."""
+    if name not in ("distributed", "DistributedDataParallel"):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    module = importlib.import_module(f"{__name__}.distributed")
+    return module if name == "distributed" else module.DistributedDataParallel
 
 
 class DataParallel(Module):
