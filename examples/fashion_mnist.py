@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 import sys
 import time
 from pathlib import Path
@@ -11,10 +12,10 @@ import fashion_mnist_data
 from matplotlib.figure import Figure, SubFigure
 
 import rushlight as torch
-from rushlight import nn
+from rushlight import distributed, nn
 from rushlight.metrics import Accuracy
 from rushlight.training import Handler, Logger, ProgressBar, Run
-from rushlight.utils.data import DataLoader, Dataset
+from rushlight.utils.data import DataLoader, Dataset, DistributedSampler
 
 BATCH = 128
 PEAK_LEARNING_RATE = 0.005
@@ -65,18 +66,26 @@ class Curves(Handler):
         self.losses.append(run.loss)
 
 
+def loader(dataset: Dataset, shuffle: bool) -> DataLoader:
+    """Ranks share out each batch."""
+    if not distributed.is_initialized():
+        return DataLoader(dataset, BATCH, shuffle)
+    sampler = DistributedSampler(dataset, shuffle=shuffle, seed=torch.initial_seed())
+    return DataLoader(dataset, max(BATCH // distributed.get_world_size(), 1), sampler=sampler)
+
+
 def train(train_set: Dataset, test_set: Dataset, epochs: int) -> tuple[nn.Module, Curves]:
     network, curves = make_network(), Curves()
-    batches = DataLoader(train_set, BATCH, shuffle=True)
+    batches = loader(train_set, shuffle=True)
     optimizer = torch.optim.AdamW(network.parameters(), PEAK_LEARNING_RATE, weight_decay=0.05)
     steps = epochs * len(batches)
     torch.fit(
-        network,
+        nn.parallel.DistributedDataParallel(network) if distributed.is_initialized() else network,
         batches,
         optimizer,
         nn.functional.cross_entropy,
         epochs=epochs,
-        validation=DataLoader(test_set, BATCH),
+        validation=loader(test_set, shuffle=False),
         metrics={"accuracy": Accuracy()},
         scheduler=torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: schedule((step + 0.5) / steps)),
         schedule_every="step",
@@ -128,21 +137,37 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0, help="default: %(default)s")
     parser.add_argument("--data", type=Path, help="a folder with the four .gz files (default: find or fetch them)")
     parser.add_argument("--picture", type=Path, default=PICTURE, help="default: %(default)s")
+    parser.add_argument("--nproc", type=int, default=1, help="ranks that train together (default: %(default)s)")
     options = parser.parse_args()
-    if options.epochs < 1:
-        parser.error(f"--epochs must be at least 1, but is {options.epochs}")
+    for name in ("epochs", "nproc"):
+        if (value := getattr(options, name)) < 1:
+            parser.error(f"--{name} must be at least 1, but is {value}")
+    if "WORLD_SIZE" in os.environ:
+        distributed.init_process_group()
+    elif options.nproc > 1:
+        os.execv(sys.executable, [sys.executable, "-m", "rushlight", "run", "--nproc", str(options.nproc), *sys.argv])
+    rank, ranks = (distributed.get_rank(), distributed.get_world_size()) if distributed.is_initialized() else (0, 1)
 
     try:
         options.picture.parent.mkdir(parents=True, exist_ok=True)
-        train_set, test_set = fashion_mnist_data.load(options.data)
+        # One at a time, since the first on each host may have to fetch the files.
+        for turn in range(ranks):
+            if turn == rank:
+                train_set, test_set = fashion_mnist_data.load(options.data)
+            if ranks > 1:
+                distributed.barrier()
     except (OSError, RuntimeError) as error:
         sys.exit(f"error: {error}")
-    print(fashion_mnist_data.CREDIT, flush=True)
+    if rank == 0:
+        print(fashion_mnist_data.CREDIT, flush=True)
     torch.manual_seed(options.seed)
     start = time.perf_counter()
     network, curves = train(train_set, test_set, options.epochs)
+    if rank != 0:
+        return
+    workers = f"{torch.get_num_threads()} threads" if ranks == 1 else f"{ranks} ranks"
     score = curves.history[-1]["val_accuracy"]
-    print(f"Reached {score:.2%} in {time.perf_counter() - start:.0f} s on {torch.get_num_threads()} threads.")
+    print(f"Reached {score:.2%} in {time.perf_counter() - start:.0f} s on {workers}.")
     save_picture(options.picture, network, curves, test_set)
     print(f"The curves and some predictions are in {options.picture}")
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import math
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, Self
 
 from rushlight import _C
 from rushlight._C import Tensor, ops
@@ -18,7 +20,8 @@ class Metric:
     and one more dimension, `dim`, with a score for each class. By default that is dimension 1, as in `cross_entropy`,
     or else the last, whichever fits.
 
-    A subclass lists its attributes that change in `_STATE`, and defines `reset`, `update` and `compute`.
+    A subclass lists its attributes that change in `_STATE`, and defines `reset`, `update` and `compute`. To work
+    across ranks, it also defines `merge`.
     """
 
     _STATE: tuple[str, ...] = ()
@@ -43,6 +46,25 @@ class Metric:
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         vars(self).update({name: state_dict[name] for name in self._STATE})
+
+    def merge(self, state_dict: dict[str, Any]) -> None:
+        """Adds the batches that another such metric has seen, given its `state_dict`."""
+        raise NotImplementedError(f"{type(self).__name__} does not define merge, so it cannot work across ranks")
+
+    def across_ranks(self, group: Any = None) -> Self:
+        """A new metric that has the batches of all ranks in a process group. Every rank must call it."""
+        from rushlight import distributed
+
+        states: list[Any] = [None] * distributed.get_world_size(group)
+        distributed.all_gather_object(states, self.state_dict(), group)
+        return self._merged(states)
+
+    def _merged(self, states: Iterable[dict[str, Any]]) -> Self:
+        merged = copy.deepcopy(self)
+        merged.reset()
+        for state in states:
+            merged.merge(state)
+        return merged
 
     def _samples(self, output: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
         """The classes as a vector, and for each a row of scores, or one value if the output has no more."""
@@ -119,7 +141,14 @@ class _ByCounts(Metric):
         else:
             predicted = scores.long()
             classes = max(int(predicted.max()), int(actual.max()), 0) + 1
-        both = self._counts, ops._class_counts(predicted, actual, classes).cpu()
+        self._add(ops._class_counts(predicted, actual, classes).cpu())
+
+    def merge(self, state_dict: dict[str, Any]) -> None:
+        self._saw_nan |= state_dict["_saw_nan"]
+        self._add(state_dict["_counts"])
+
+    def _add(self, more: Tensor) -> None:
+        both = self._counts, more
         old, new = (ops.constant_pad_nd(counts, (0, max(x.size(1) for x in both) - counts.size(1))) for counts in both)
         self._counts = old + new
 
@@ -201,6 +230,10 @@ class TopKAccuracy(Metric):
         self._hits += int(ops._top_k_hits(scores, actual, self.k))
         self._total += len(actual)
 
+    def merge(self, state_dict: dict[str, Any]) -> None:
+        self._hits += state_dict["_hits"]
+        self._total += state_dict["_total"]
+
     def compute(self) -> float:
         return self._hits / self._total if self._total else math.nan
 
@@ -219,6 +252,10 @@ class Perplexity(Metric):
         wide = scores if scores.dtype == _C.float64 else scores.float()
         self._entropy += float(ops.cross_entropy(wide, actual, None, self.ignore_index, "none").sum(dtype=_C.float64))
         self._total += len(actual)
+
+    def merge(self, state_dict: dict[str, Any]) -> None:
+        self._entropy += state_dict["_entropy"]
+        self._total += state_dict["_total"]
 
     def compute(self) -> float:
         mean = self._entropy / self._total if self._total else math.nan
@@ -256,6 +293,9 @@ class ROCAUC(Metric):
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self._batches = list(state_dict["_batches"])
+
+    def merge(self, state_dict: dict[str, Any]) -> None:
+        self._batches += state_dict["_batches"]
 
     def update(self, output: Tensor, target: Tensor) -> None:
         scores, actual = self._samples(output, target)

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import rushlight
@@ -18,7 +20,7 @@ from rushlight.optim import Optimizer
 from rushlight.optim.lr_scheduler import CyclicLR, LRScheduler, OneCycleLR, ReduceLROnPlateau
 from rushlight.training import _randomness
 from rushlight.training._keeping import Checkpoint
-from rushlight.training._reporting import Logger, ProgressBar
+from rushlight.training._reporting import Logger, ProgressBar, Reporter
 from rushlight.training._run import Handler, Run, Tally
 from rushlight.utils import _pytree
 
@@ -47,8 +49,15 @@ class _Loop:
         self.step_scheduler: LRScheduler | None = None
 
     def notify(self, event: str) -> None:
-        for handler in self._run.handlers:
-            getattr(handler, event)(self._run)
+        """A handler may stop one rank alone. All must know of that before they save the run, or go on with it."""
+        run = self._run
+        for handler in run.handlers:
+            if not isinstance(handler, Checkpoint):
+                getattr(handler, event)(run)
+        run.is_stopping = run._ranks.any(run.is_stopping)
+        for handler in run.handlers:
+            if isinstance(handler, Checkpoint):
+                getattr(handler, event)(run)
 
     def _measure(self, batch: Any, tally: Tally) -> Tensor:
         if self._device.type != "cpu":
@@ -99,7 +108,7 @@ class _Loop:
         """Whether the epoch came to its end."""
         run = self._run
         run.model.train()
-        for batch in self._begin_epoch(data):
+        for batch in run._ranks.in_step(self._begin_epoch(data)):
             run.optimizer.zero_grad()
             loss = self._measure(batch, run._tally)
             self.scaler.scale(loss).backward()
@@ -112,7 +121,8 @@ class _Loop:
             self.scaler.update()
             if self.step_scheduler is not None:
                 self.step_scheduler.step()
-            run.batch, run.step, run.loss = run.batch + 1, run.step + 1, float(loss.detach())
+            [losses] = run._ranks.gather_numbers(float(loss.detach()))
+            run.batch, run.step, run.loss = run.batch + 1, run.step + 1, sum(losses) / len(losses)
             self.notify("on_batch_end")
             if run.is_stopping:
                 return False
@@ -124,9 +134,12 @@ class _Loop:
     def validate(self, data: Iterable[Any], tally: Tally) -> dict[str, Any]:
         self._run.model.eval()
         tally.reset()
-        if not sum(1 for batch in data if self._measure(batch, tally) is not None):
+        ranks = self._run._ranks
+        with ranks.without_padding(data):
+            batches = sum(1 for batch in data if self._measure(batch, tally) is not None)
+        if not ranks.any(batches > 0):
             raise ValueError("fit: the validation data has no batch. An iterator lasts only for one epoch.")
-        return tally.results("val_")
+        return tally.across(ranks).results("val_")
 
 
 def _resume(run: Run, resume: bool | str | os.PathLike[str] | None) -> None:
@@ -134,9 +147,14 @@ def _resume(run: Run, resume: bool | str | os.PathLike[str] | None) -> None:
         paths = [handler.path for handler in run.handlers if isinstance(handler, Checkpoint) and not handler.best]
         if not paths:
             raise ValueError("fit: resume=True needs a Checkpoint of the latest state among the handlers")
-        resume = paths[0].exists() and paths[0]
-    if resume is not False and resume is not None:
-        run._load_state_dict(rushlight.load(resume, map_location="cpu"), os.fspath(resume))
+        resume = run._ranks.any(run.rank == 0 and paths[0].exists()) and paths[0]
+    if resume is False or resume is None:
+        return
+    source: Any = resume
+    if run.world_size > 1:
+        # The first rank wrote it, and other hosts may not see its files.
+        source = io.BytesIO(run._ranks.gather(Path(resume).read_bytes() if run.rank == 0 else b"")[0])
+    run._load_state_dict(rushlight.load(source, map_location="cpu"), os.fspath(resume))
 
 
 def _turn(handler: Handler) -> int:
@@ -183,6 +201,9 @@ def fit(
     the dtype for autocast. `handlers` default to a `ProgressBar` and a `Logger`.
 
     `resume` is the path of a `Checkpoint` to go on from, or True for that of the handler, if its file exists.
+
+    If `model` is a `DistributedDataParallel`, all of its ranks call this together, each with its share of the data.
+    They get the same results, over all shares. Only the first logs and saves.
     """
     metrics = dict(metrics or {})
     if taken := {"epoch", "loss", "lr", *(f"val_{name}" for name in ("loss", *metrics))} & set(metrics):
@@ -196,9 +217,13 @@ def fit(
         raise ValueError(f"fit: {type(scheduler).__name__} cannot step after every {schedule_every!r}")
     chosen = [ProgressBar(), Logger()] if handlers is None else handlers
     run = Run(model, optimizer, epochs, sorted(chosen, key=_turn))
+    run.handlers = [handler for handler in run.handlers if run.rank == 0 or not isinstance(handler, Reporter)]
+    run._ranks.check_trains_alike(optimizer)
     loop = _Loop(run, loss, forward, precision)
     loop.max_grad_norm, loop.step_scheduler = max_grad_norm, scheduler if schedule_every == "step" else None
     run.batches, run._tally = _length(data), Tally(metrics)
+    if run.world_size > 1:
+        run._tally.check_can_merge()
     run._sources = [data] if validation is None else [data, validation]
     extras = {
         "scheduler": scheduler,
@@ -212,7 +237,9 @@ def fit(
     try:
         loop.start()
         while run.epoch < epochs and not run.is_stopping and loop.train(data):
-            results = {"epoch": run.epoch + 1, "lr": float(optimizer.param_groups[0]["lr"])} | run._tally.results()
+            run._ranks.share_buffers()
+            results = {"epoch": run.epoch + 1, "lr": float(optimizer.param_groups[0]["lr"])}
+            results |= run._tally.across(run._ranks).results()
             if validation is not None:
                 results |= loop.validate(validation, run._tally)
             if isinstance(scheduler, ReduceLROnPlateau):
@@ -223,6 +250,9 @@ def fit(
             run._tally.reset()
             run.epoch, run.batch, run._trail = run.epoch + 1, 0, _randomness.Trail()
             loop.notify("on_epoch_end")
+        run._ranks.share_buffers()
+        # The last checkpoint is then on disk, whichever rank goes on to read it.
+        run._ranks.wait_for_all()
     except BaseException as error:
         run.error = error
         raise

@@ -15,6 +15,8 @@ from rushlight.training._run import Handler, Run
 class _Watching(Handler):
     """Follows one of an epoch's results."""
 
+    _IS_ALIKE_ON_ALL_RANKS = True
+
     def __init__(self, monitor: str, mode: str | None, min_delta: float) -> None:
         if mode not in ("min", "max", None):
             raise ValueError(f"mode must be 'min' or 'max', not {mode!r}")
@@ -65,18 +67,25 @@ class Checkpoint(_Watching):
 
     def on_start(self, run: Run) -> None:
         super().on_start(run)
+        if run.rank != 0:
+            return
         # Now, and not after an epoch's work.
         self.path.parent.mkdir(parents=True, exist_ok=True)
         if self.path.is_dir() or not os.access(self.path.parent, os.W_OK):
             raise OSError(f"cannot write a checkpoint to {self.path}: it is a folder, or its folder is read-only")
 
+    def _save(self, run: Run) -> None:
+        state = run.state_dict()
+        if run.rank == 0:
+            rushlight.save(state, self.path)
+
     def on_batch_end(self, run: Run) -> None:
         if not self.best and (run.is_stopping or (self.every_steps and run.step % self.every_steps == 0)):
-            rushlight.save(run.state_dict(), self.path)
+            self._save(run)
 
     def on_epoch_end(self, run: Run) -> None:
         if not self.best or self._best_epoch(run) == run.epoch:
-            rushlight.save(run.state_dict(), self.path)
+            self._save(run)
 
 
 class EarlyStopping(_Watching):
@@ -115,12 +124,12 @@ class EarlyStopping(_Watching):
 
     def on_epoch_end(self, run: Run) -> None:
         if self.restore_best and self._best_epoch(run) == run.epoch:
-            self._best_weights = copy.deepcopy(run.model.state_dict())
+            self._best_weights = copy.deepcopy(run._module.state_dict())
         self._stop_if_stale(run)
 
     def on_end(self, run: Run) -> None:
         if self.restore_best and self._best_weights is not None and run.error is None:
-            run.model.load_state_dict(self._best_weights)
+            run._module.load_state_dict(self._best_weights)
 
     def state_dict(self) -> dict[str, Any]:
         return {"_best_weights": self._best_weights}

@@ -22,7 +22,11 @@ def _check_interval(every_steps: int | None) -> None:
         raise ValueError(f"every_steps must be at least 1, but is {every_steps}")
 
 
-class Logger(Handler):
+class Reporter(Handler):
+    """Of the ranks that share a run, only the first has these."""
+
+
+class Logger(Reporter):
     """Reports each epoch's results in a line, and the loss every `every_steps` steps.
 
     Lines go to the standard output, or to `write`, such as a logger's `info`.
@@ -44,7 +48,7 @@ class Logger(Handler):
         self._write(f"Epoch {run.epoch}/{run.epochs}: {values} ({time.perf_counter() - self._started:.1f} s)")
 
 
-class ProgressBar(Handler):
+class ProgressBar(Reporter):
     """A bar for the current epoch on the standard error, if that is a terminal."""
 
     _bar: Any = None
@@ -69,7 +73,7 @@ class ProgressBar(Handler):
         self.on_end(run)
 
 
-class TensorBoard(Handler):
+class TensorBoard(Reporter):
     """Writes TensorBoard's curves to `folder`: each epoch's results, and every `every_steps` the loss and the rate."""
 
     def __init__(self, folder: str | os.PathLike[str], *, every_steps: int = 10) -> None:

@@ -9,10 +9,13 @@ from typing import Any
 import numpy as np
 
 from rushlight._C import Tensor
+from rushlight.distributed.optim import ZeroRedundancyOptimizer
 from rushlight.metrics import Metric
 from rushlight.nn import Module
+from rushlight.nn.parallel.distributed import DistributedDataParallel
 from rushlight.optim import Optimizer
 from rushlight.training import _randomness
+from rushlight.training._ranks import Ranks
 
 _FORMAT = 1
 
@@ -33,6 +36,8 @@ def _plain(value: Any) -> Any:
 
 class Handler:
     """Its methods are called as a run goes on. Whatever `state_dict` returns is saved with the run, and given back."""
+
+    _IS_ALIKE_ON_ALL_RANKS = False
 
     def on_start(self, run: Run) -> None:
         """Before the first batch. A resumed run has its state by then."""
@@ -62,10 +67,16 @@ class Run:
     `epoch` counts the finished epochs, of `epochs`, and `batch` the finished batches of the current one, of `batches`
     (None if unknown). `step` counts all batches, and `loss` is that of the last. `history` has a dict for each finished
     epoch, with "epoch", "lr", "loss" and the metrics, and those of validation as "val_loss" and so on.
+
+    This process is `rank` of the `world_size` that share the run. `loss` and `history` are those of all together.
     """
 
     def __init__(self, model: Module, optimizer: Optimizer, epochs: int, handlers: list[Handler]) -> None:
         self.model, self.optimizer, self.epochs, self.handlers = model, optimizer, epochs, handlers
+        self._ranks = Ranks(model)
+        self.rank, self.world_size = self._ranks.rank, self._ranks.size
+        # Its state dict also loads into a model that is not wrapped.
+        self._module = model.module if isinstance(model, DistributedDataParallel) else model
         self.epoch = self.batch = self.step = 0
         self.batches: int | None = None
         self.loss = float("nan")
@@ -79,17 +90,11 @@ class Run:
         self._trail = _randomness.Trail()
 
     def stop(self) -> None:
-        """Ends the run after the current batch, or epoch if that is what has just ended."""
+        """Ends the run after the current batch, or epoch if that is what has just ended, on every rank."""
         self.is_stopping = True
 
     def _parts(self) -> dict[str, Any]:
-        return {
-            "model": self.model,
-            "optimizer": self.optimizer,
-            "tally": self._tally,
-            "trail": self._trail,
-            **self._extras,
-        }
+        return {"model": self._module, "optimizer": self.optimizer, **self._extras}
 
     def _outside_parameters(self) -> list[Tensor]:
         """Those that are trained but are not the model's, such as a temperature."""
@@ -103,18 +108,40 @@ class Run:
             named[next(name for i in range(len(named) + 1) if (name := f"{kind}.{i}") not in named)] = handler
         return named
 
+    def _own_state(self) -> dict[str, Any]:
+        """What differs between ranks."""
+        return {
+            "tally": _plain(self._tally.state_dict()),
+            "trail": self._trail.state_dict(),
+            "handlers": {
+                name: _plain(handler.state_dict())
+                for name, handler in self._handlers_by_name().items()
+                if self.rank == 0 or not handler._IS_ALIKE_ON_ALL_RANKS
+            },
+            "buffers": [buffer.detach() for buffer in self._ranks.own_buffers()],
+            "randomness": _randomness.capture(self._sources),
+            "randomness_at_epoch_start": self._randomness_at_epoch_start,
+        }
+
     def state_dict(self) -> dict[str, Any]:
-        """All that `fit` needs to resume. Its "model" is the model's `state_dict`."""
+        """All that `fit` needs to resume. Its "model" is the model's `state_dict`.
+
+        All ranks must call it together. The first gets the state, and the others an empty dict.
+        """
+        if isinstance(self.optimizer, ZeroRedundancyOptimizer):
+            self.optimizer.consolidate_state_dict()
+        other_ranks = self._ranks.gather(self._own_state() if self.rank else {})[1:]
+        if self.rank != 0:
+            return {}
         return {
             "format": _FORMAT,
             **{name: _plain(part.state_dict()) for name, part in self._parts().items()},
             "outside_parameters": [parameter.detach() for parameter in self._outside_parameters()],
-            "handlers": {name: _plain(handler.state_dict()) for name, handler in self._handlers_by_name().items()},
             "batches": self.batches,
             "progress": {name: getattr(self, name) for name in ("epoch", "batch", "step", "loss")},
             "history": _plain(self.history),
-            "randomness": _randomness.capture(self._sources),
-            "randomness_at_epoch_start": self._randomness_at_epoch_start,
+            **self._own_state(),
+            "other_ranks": other_ranks,
         }
 
     def _load_state_dict(self, state: Any, origin: str) -> None:
@@ -129,6 +156,12 @@ class Run:
             raise ValueError(
                 f"the run in {origin} was in the middle of {state['batches']} batches, but the data has {self.batches}"
             )
+        by_rank = [state, *state.get("other_ranks", ())]
+        if state["progress"]["batch"] and len(by_rank) != self.world_size:
+            raise ValueError(
+                f"the run in {origin} was in the middle of an epoch on {len(by_rank)} ranks, but this one has "
+                f"{self.world_size}"
+            )
         outside, saved = self._outside_parameters(), state["outside_parameters"]
         if (shapes := [list(p.shape) for p in outside]) != (expected := [list(p.shape) for p in saved]):
             raise ValueError(f"besides its model, the run in {origin} trained the shapes {expected}, and not {shapes}")
@@ -136,11 +169,22 @@ class Run:
             parameter.detach().copy_(values)
         for name, part in self._parts().items():
             part.load_state_dict(state[name])
+        vars(self).update(state["progress"], history=list(state["history"]))
+        own = by_rank[self.rank] if self.rank < len(by_rank) else None
         # Handlers may come and go between runs.
         for name, handler in self._handlers_by_name().items():
-            if state["handlers"].get(name):
-                handler.load_state_dict(state["handlers"][name])
-        vars(self).update(state["progress"], history=list(state["history"]))
+            if handler_state := (own or state)["handlers"].get(name, state["handlers"].get(name)):
+                handler.load_state_dict(handler_state)
+        # A rank that is new to the run keeps its random streams, rather than repeat another's.
+        if own is not None:
+            self._load_own_state(own)
+
+    def _load_own_state(self, state: dict[str, Any]) -> None:
+        self._tally.load_state_dict(state["tally"])
+        self._trail.load_state_dict(state["trail"])
+        if len(buffers := self._ranks.own_buffers()) == len(state.get("buffers", ())):
+            for buffer, values in zip(buffers, state.get("buffers", ()), strict=True):
+                buffer.detach().copy_(values)
         self._randomness_at_epoch_start = state["randomness_at_epoch_start"]
         _randomness.restore(state["randomness"], self._sources)
 
@@ -169,6 +213,21 @@ class Tally:
         if metric is not None and metric._BEST is not None:
             return metric._BEST
         return "min" if result.endswith(("loss", "perplexity")) else None
+
+    def check_can_merge(self) -> None:
+        for metric in self._metrics.values():
+            metric._merged([metric.state_dict()])
+
+    def across(self, ranks: Ranks) -> Tally:
+        """That of all ranks' batches."""
+        if ranks.size == 1:
+            return self
+        states, joint = ranks.gather(self.state_dict()), copy.copy(self)
+        joint._total, joint._samples = (sum(state[name] for state in states) for name in ("total", "samples"))
+        joint._metrics = {
+            name: metric._merged(state["metrics"][name] for state in states) for name, metric in self._metrics.items()
+        }
+        return joint
 
     def results(self, prefix: str = "") -> dict[str, Any]:
         values = {"loss": self._total / self._samples if self._samples else float("nan")}

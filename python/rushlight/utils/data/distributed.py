@@ -34,6 +34,9 @@ class DistributedSampler(Sampler[T_co]):
     The shares are made equal by repeating the first indices or, with `drop_last`, by leaving out the last.
     """
 
+    # `fit` turns this off for validation, where shares need not be equal.
+    _pads = True
+
     def __init__(
         self,
         dataset: Any,
@@ -61,10 +64,11 @@ class DistributedSampler(Sampler[T_co]):
         self.total_size = self.num_samples * self.num_replicas
 
     def __iter__(self) -> Iterator[Any]:
-        if self.total_size == 0:
-            return iter(())
         size = len(self.dataset)
-        share = _C.ops.arange(self.rank, self.total_size, self.num_replicas, device="cpu") % size
+        end = self.total_size if self._pads else min(self.total_size, size)
+        if end <= self.rank:
+            return iter(())
+        share = _C.ops.arange(self.rank, end, self.num_replicas, device="cpu") % size
         if self.shuffle:
             share = _permutation(size, _C.Generator().manual_seed(self.seed + self.epoch))[share]
         return _integers(share)
