@@ -9,7 +9,19 @@ from pathlib import Path
 
 import rushlight
 from rushlight import _alias, _im2rec
-from rushlight._bench import bfloat16, data, gpt, large, machine, recurrent, report, resnet, small, startup
+from rushlight._bench import (
+    bfloat16,
+    data,
+    data_parallel,
+    gpt,
+    large,
+    machine,
+    recurrent,
+    report,
+    resnet,
+    small,
+    startup,
+)
 from rushlight._bench.sides import BenchmarkError
 
 
@@ -72,6 +84,7 @@ def _parser() -> argparse.ArgumentParser:
         "--batches", type=_positive, nargs="+", default=[16, 8, 4, 2, 1], metavar="N", help="default: 16 8 4 2 1"
     )
     training.add_argument("--tcmalloc", type=Path, metavar="PATH", help="the library for tuned PyTorch to preload")
+    training.add_argument("--nproc", type=_positive, metavar="N", help="train on N ranks, which share out the threads")
     _add_benchmark_options(training, rounds=5)
     _add_benchmark_options(
         benchmarks.add_parser("recurrent", help="LSTM and GRU training steps, against PyTorch"), rounds=5
@@ -93,6 +106,8 @@ def _parser() -> argparse.ArgumentParser:
 
 def _measure(options: argparse.Namespace) -> report.Report:
     common = (options.rounds, options.threads or rushlight.get_num_threads(), options.peer_python)
+    if options.benchmark == "resnet50" and options.nproc:
+        return data_parallel.measure(*common, options.batches, options.tcmalloc, options.nproc)
     if options.benchmark == "resnet50":
         return resnet.measure(*common, options.batches, options.tcmalloc)
     if options.benchmark == "data":
@@ -110,7 +125,8 @@ def _measure(options: argparse.Namespace) -> report.Report:
 
 def _bench(options: argparse.Namespace) -> int:
     # A wrong path should show before the minutes of measuring, not after them.
-    earlier = report.load(options.compare, options.benchmark) if options.compare else None
+    name = data_parallel.name(options.nproc) if getattr(options, "nproc", None) else options.benchmark
+    earlier = report.load(options.compare, name) if options.compare else None
     for path in filter(None, (options.markdown, options.json)):
         path.parent.mkdir(parents=True, exist_ok=True)
 

@@ -35,6 +35,8 @@ class Report:
     method: str
     conditions: dict[str, str]
     rows: list[Row]
+    # Markdown that follows the results.
+    appendix: str = ""
 
 
 @dataclass
@@ -63,7 +65,7 @@ def _ratio(value: float) -> str:
     return f"{math.floor(round(value * 100, 6)) / 100:.2f}x"
 
 
-def _table(header: list[str], rows: list[list[str]]) -> str:
+def table(header: list[str], rows: list[list[str]]) -> str:
     widths = [max(4, *map(len, column)) for column in zip(header, *rows, strict=True)]
     rule = ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])]
     lines = []
@@ -91,11 +93,12 @@ def to_markdown(report: Report) -> str:
     parts = [
         f"## rushlight bench {report.benchmark}\n",
         f"{report.method}\n",
-        _table(list(cells[0]), [list(row.values()) for row in cells]),
+        table(list(cells[0]), [list(row.values()) for row in cells]),
         f"\"vs\" is the other side's time divided by Rushlight's. {rule}.\n",
         "".join(f"- {name}: {value}\n" for name, value in report.conditions.items()),
+        report.appendix,
     ]
-    return "\n".join(parts)
+    return "\n".join(filter(None, parts))
 
 
 def to_json(report: Report) -> str:
@@ -152,5 +155,5 @@ def comparison_to_markdown(earlier: Report, current: Report, changes: list[Chang
         for name, value in current.conditions.items()
         if earlier.conditions.get(name, value) != value
     )
-    parts = ["### Against the earlier report\n", _table(["", "Earlier", "Now", "Result"], rows), differences]
+    parts = ["### Against the earlier report\n", table(["", "Earlier", "Now", "Result"], rows), differences]
     return "\n".join(filter(None, parts))

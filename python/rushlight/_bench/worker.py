@@ -1,7 +1,8 @@
 """One side of a benchmark, in a process of its own.
 
 It is run by path, possibly by a Python that has only PyTorch, so it imports nothing of Rushlight unless asked. Each
-line of its input is a JSON list of a method's name and arguments; each line of its output is the result.
+line of its input is a JSON list of a method's name and arguments; each line of its output is the result. The
+ranks of a side that has several exchange those lines through the socket that their argument names.
 """
 
 from __future__ import annotations
@@ -11,6 +12,7 @@ import importlib.util
 import json
 import math
 import os
+import socket
 import sys
 import time
 import timeit
@@ -83,6 +85,24 @@ class Worker:
             losses.append(loss.item())
         return {"seconds": seconds, "losses": losses}
 
+    def distribute(self, init_method: str | None, tuned: bool) -> None:
+        """Joins the other ranks, after `prepare_training`, and takes data of its own."""
+        import numpy as np
+
+        framework, rank, ranks = self.framework, int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
+        framework.distributed.init_process_group("gloo", init_method, rank=rank, world_size=ranks)
+        self.random = np.random.default_rng(rank)
+        self.images.copy_(framework.from_numpy(self.random.standard_normal(tuple(self.images.shape), dtype="float32")))
+        options = {"gradient_as_bucket_view": True, "static_graph": True} if tuned else {}
+        self.model = framework.nn.parallel.DistributedDataParallel(self.model, **options)
+
+    def train_alone(self, steps: int) -> dict[str, list[float]]:
+        with self.model.no_sync():
+            return self.train(steps)
+
+    def gradient_bytes(self) -> int:
+        return sum(parameter.nbytes for parameter in self.model.parameters())
+
     def time_statement(self, setup: str, statement: str, calls: int) -> float:
         """The seconds that one run of the statement takes. It knows the framework as `lib`."""
         timer = timeit.Timer(statement, setup, globals={"lib": self.framework})
@@ -105,10 +125,14 @@ class Worker:
 
 def main() -> None:
     # Whatever a library prints goes to the error stream, clear of the answers.
-    answers = os.fdopen(os.dup(1), "w")
+    calls, answers = sys.stdin, os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
+    if len(sys.argv) > 1:
+        connection = socket.socket(socket.AF_UNIX)
+        connection.connect(sys.argv[1])
+        calls, answers = connection.makefile("r"), connection.makefile("w")
     worker = Worker()
-    for line in sys.stdin:
+    for line in calls:
         method, *arguments = json.loads(line)
         print(json.dumps(getattr(worker, method)(*arguments)), file=answers, flush=True)
 
