@@ -140,10 +140,11 @@ Packing packing_for(const ConvShape& shape) {
   if constexpr (onednn::kIsBuilt) {
     if (engine == Engine::OneDnn) {
       if (const auto format = onednn::weight_format(library_share(shape)))
-        return {engine, format->size, format->fingerprint};
+        return {engine, format->size, format->variant};
     }
   }
-  return {Engine::Direct, direct_packed_size(shape), suits_strips(shape) ? 1U : 0U};
+  const PackedFormat format = direct_format(shape);
+  return {Engine::Direct, format.size, format.variant};
 }
 
 ConvShape shape_to_pack(Args args) {

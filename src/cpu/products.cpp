@@ -190,14 +190,14 @@ Packing packing_for(const Tensor& right, int64_t rows, bool transposes) {
   const int64_t depth = right.size(transposes ? 1 : 0);
   const int64_t columns = right.size(transposes ? 0 : 1);
   if (std::min(rows, columns) <= kThinSide || depth == 0 || suits_library<float>(rows, columns, depth)) return {};
-  return {Engine::Direct, PackedLayout<float>(depth, columns).size(), static_cast<uint64_t>(depth)};
+  return {Engine::Direct, packed_factor_size(depth, columns), static_cast<uint64_t>(depth)};
 }
 
 void pack(const Tensor& packed, const Tensor& right, int64_t rows, bool transposes) {
   Factor<float> b(right, false);
   if (transposes) b.transpose();
   if (float* to = packing_for(right, rows, transposes).open_to_write(packed))
-    pack_right_factor(to, b.at({}, 0), b.rows(), b.columns());
+    pack_right_factor(to, b.at({}, 0), b.rows(), b.columns(), false);
 }
 
 void multiply_and_finish(const Tensor& out, const Tensor& input, const Tensor& other, const Tensor& packed,

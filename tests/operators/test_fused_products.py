@@ -113,6 +113,18 @@ def test_random_convolutions_by_winograd_match_float64(threads):
             _check_convolution(rng, shape, (outputs, inputs, 3, 3), ((1, 1), _pair(rng, 0, 3), (1, 1), 1), 1e-5)
 
 
+@pytest.mark.parametrize("size", [1, 3])
+def test_threads_take_turns_at_many_pixels(size):
+    with engine("direct", 2):
+        _check_convolution(
+            np.random.default_rng(size),
+            (2, 600 // size**2, 31, 29),
+            (21, 600 // size**2, size, size),
+            ((1, 1), (size // 2,) * 2, (1, 1), 1),
+            3e-6,
+        )
+
+
 def test_the_library_takes_a_large_batch_in_shares():
     with engine("onednn", 1):
         _check_convolution(np.random.default_rng(0), (6, 3, 64, 64), (40, 3, 3, 3), PLAIN, 3e-6)

@@ -132,7 +132,11 @@ void input_gradient(const ConvShape& shape, const T* grad, const T* weight, T* r
 }
 
 int64_t packed_group_size(const ConvShape& shape) {
-  return PackedLayout<float>(shape.taps() * shape.group_inputs(), shape.group_outputs()).size();
+  return packed_factor_size(shape.taps() * shape.group_inputs(), shape.group_outputs());
+}
+
+bool gathers_patches(const ConvShape& shape) {
+  return input_patches<float>(shape, nullptr).matrix().gathered != nullptr;
 }
 
 template <class T>
@@ -216,11 +220,12 @@ void convolve_directly(const ConvProblem<T>& problem) {
   });
 }
 
-int64_t direct_packed_size(const ConvShape& shape) {
-  if (const Special* special = special_for(shape)) return special->packed_size(shape);
-  const bool is_thin = std::min(shape.output_pixels(), shape.group_outputs()) <= kThinSide &&
-                       input_patches<float>(shape, nullptr).matrix().gathered == nullptr;
-  return is_thin ? 0 : shape.groups * packed_group_size(shape);
+PackedFormat direct_format(const ConvShape& shape) {
+  enum Variant : uint8_t { InPlace, Gathers, Other };
+  if (const auto* special = special_for(shape)) return {special->packed_size(shape), Other};
+  const bool gathers = gathers_patches(shape);
+  if (!gathers && std::min(shape.output_pixels(), shape.group_outputs()) <= kThinSide) return {};
+  return {shape.groups * packed_group_size(shape), gathers ? Gathers : InPlace};
 }
 
 void pack_directly(float* to, const ConvShape& shape, const float* weight) {
@@ -231,7 +236,8 @@ void pack_directly(float* to, const ConvShape& shape, const float* weight) {
   const int64_t filter = shape.taps() * shape.group_inputs();
   for (int64_t group = 0; group < shape.groups; ++group) {
     pack_right_factor(to + group * packed_group_size(shape),
-                      {weight + group * shape.group_outputs() * filter, 1, filter}, filter, shape.group_outputs());
+                      {weight + group * shape.group_outputs() * filter, 1, filter}, filter, shape.group_outputs(),
+                      gathers_patches(shape));
   }
 }
 

@@ -8,8 +8,8 @@ namespace rushlight::cpu {
 template <class T>
 void convolve_directly(const ConvProblem<T>& problem);
 
-/// The floats in a packed weight, which `pack_directly` writes for the output's pass; 0 if packing would gain nothing.
-int64_t direct_packed_size(const ConvShape& shape);
+/// Of the weight for the output's pass, as `pack_directly` writes it.
+PackedFormat direct_format(const ConvShape& shape);
 void pack_directly(float* to, const ConvShape& shape, const float* weight);
 
 }  // namespace rushlight::cpu

@@ -37,6 +37,12 @@ struct ConvShape {
   auto operator<=>(const ConvShape&) const = default;
 };
 
+/// How an implementation packs a weight for some shape.
+struct PackedFormat {
+  int64_t size = 0;      ///< in floats; 0 if the weight is best used as it is
+  uint64_t variant = 0;  ///< tells its formats apart
+};
+
 /// Which of the three arrays is computed from the other two.
 enum class ConvPass : uint8_t { Output, InputGradient, WeightGradient };
 

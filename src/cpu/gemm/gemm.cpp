@@ -1,5 +1,6 @@
 #include "cpu/gemm/gemm.h"
 
+#include <atomic>
 #include <cstring>
 #include <limits>
 
@@ -14,6 +15,8 @@ namespace {
 
 // A packed block of the right factor takes about half of the smallest L2 cache in use, 512 KB.
 constexpr int64_t kBlockBytes = 256 << 10;
+// One that is ready packed needs no room for its source.
+constexpr int64_t kReadyBlockBytes = 384 << 10;
 // Rows of the left factor that are gathered or packed at a time.
 constexpr int64_t kBandRows = 8 * kTileRows;
 // Multiply-adds that repay waking one more thread, and below which packing costs more than it saves.
@@ -34,6 +37,13 @@ Range part_of(int64_t total, int64_t unit, int64_t parts, int64_t index) {
   return {begin, std::min(total, units * (index + 1) / parts * unit) - begin};
 }
 
+/// Of a product, or of a share of it with this depth. A factor that is ready packed has fixed blocks.
+template <class T>
+int64_t block_depth_of(const Product<T>& product, int64_t depth) {
+  const bool is_packed = product.packed_b != nullptr;
+  return block_depth_for(is_packed ? product.k : depth, is_packed, product.a.gathered != nullptr);
+}
+
 /// One thread's share of a product.
 template <class T>
 class BlockedProduct {
@@ -43,9 +53,10 @@ class BlockedProduct {
         rows_(rows),
         columns_(columns),
         depth_(depth),
-        block_depth_(block_depth_for(product.packed_b != nullptr ? product.k : depth.size)) {
+        block_depth_(block_depth_of(product, depth.size)) {
     const bool is_packed = product.packed_b != nullptr;
-    const int64_t widest = std::min<int64_t>(kBlockBytes / sizeof(T) / block_depth_, kMostColumns);
+    const int64_t widest =
+        std::min<int64_t>((is_packed ? kReadyBlockBytes : kBlockBytes) / sizeof(T) / block_depth_, kMostColumns);
     block_columns_ = round_up(ceil_div(columns.size, ceil_div(columns.size, widest)), kernels_.width);
     const int64_t panels_size = is_packed ? 0 : block_columns_ / kernels_.width * kernels_.panel_stride(block_depth_);
     memory_ = Allocation::of<T>(panels_size + (kBandRows + kTileRows) * std::max(band_stride(), block_columns_));
@@ -76,7 +87,7 @@ class BlockedProduct {
   int64_t band_stride() const { return round_up(block_depth_, 16) + 16; }
 
   Panels<T> ready(Range depth, Range columns) const {
-    const PackedLayout<T> layout(product_.k, product_.n);
+    const PackedLayout<T> layout(product_.k, product_.n, block_depth_);
     Panels<T> panels = layout.panels(product_.packed_b, depth.begin, columns.begin);
     if (depth.end() < depth_.end()) {
       panels.next = layout.panels(product_.packed_b, depth.end(), columns.begin).data;
@@ -169,14 +180,14 @@ struct Grid {
 };
 
 /// The split that leaves the busiest thread least to do, counted in multiply-adds.
-Grid choose_grid(int64_t m, int64_t n, int64_t k, int64_t width, int64_t threads) {
+Grid choose_grid(int64_t m, int64_t n, int64_t k, int64_t width, int64_t block_depth, int64_t threads) {
   // Bringing an element in from the shared cache takes about as long as this many multiply-adds.
   constexpr double kFetch = 16;
   Grid best;
   double least = std::numeric_limits<double>::infinity();
   for (int64_t rows = std::min(threads, ceil_div(m, kTileRows)); rows >= 1; --rows) {
     for (int64_t columns = std::min(threads / rows, ceil_div(n, width)); columns >= 1; --columns) {
-      const int64_t depth = std::min(threads / rows / columns, ceil_div(k, block_depth_for(k)));
+      const int64_t depth = std::min(threads / rows / columns, ceil_div(k, block_depth));
       const auto height = static_cast<double>(ceil_div(ceil_div(m, kTileRows), rows) * kTileRows);
       const auto breadth = static_cast<double>(ceil_div(ceil_div(n, width), columns) * width);
       const double cost = static_cast<double>(ceil_div(k, depth)) * (height * breadth + kFetch * (height + breadth)) +
@@ -188,14 +199,33 @@ Grid choose_grid(int64_t m, int64_t n, int64_t k, int64_t width, int64_t threads
   return best;
 }
 
+// Enough rows to hide fetching the whole right factor, and few enough to stay in cache from one block to the next.
+constexpr int64_t kTurnRows = 64 * kTileRows;
+
+/// With nothing to pack, a share costs nothing to start, so each thread takes more rows whenever it is free.
+template <class T>
+void multiply_in_turns(const Product<T>& product, int64_t threads) {
+  const int64_t turns = round_up(ceil_div(product.m, kTurnRows), threads);
+  std::atomic<int64_t> next = 0;
+  parallel_region(static_cast<int>(threads), [&](int /*thread*/, int /*threads*/) {
+    for (int64_t turn = next++; turn < turns; turn = next++)
+      BlockedProduct<T>(product, part_of(product.m, kTileRows, turns, turn), {0, product.n}, {0, product.k}).run();
+  });
+}
+
 template <class T>
 void multiply_by_blocks(const Product<T>& product, double work) {
   const int64_t width = tile_kernels<T>().width;
   const auto threads = static_cast<int64_t>(std::clamp<double>(work / kWorkForAThread, 1, available_threads()));
-  const Grid grid = threads > 1 ? choose_grid(product.m, product.n, product.k, width, threads) : Grid();
+  if (product.packed_b != nullptr && product.m >= 2 * threads * kTurnRows) {
+    multiply_in_turns(product, threads);
+    return;
+  }
+  const int64_t block_depth = block_depth_of(product, product.k);
+  const Grid grid = threads > 1 ? choose_grid(product.m, product.n, product.k, width, block_depth, threads) : Grid();
   const int64_t size = product.m * product.n;
   const Allocation partial = grid.depth > 1 ? Allocation::of<T>((grid.depth - 1) * size) : Allocation();
-  const int64_t depth_unit = product.packed_b != nullptr ? block_depth_for(product.k) : 1;
+  const int64_t depth_unit = product.packed_b != nullptr ? block_depth : 1;
   parallel_for(grid.rows * grid.columns * grid.depth, 1, [&](int64_t begin, int64_t end) {
     for (int64_t item = begin; item < end; ++item) {
       const int64_t layer = item / (grid.rows * grid.columns);
@@ -306,9 +336,9 @@ void apply_epilogue(const Epilogue<T>& epilogue, T* sums, int64_t stride, int64_
   });
 }
 
-void pack_right_factor(float* to, Matrix<float> from, int64_t depth, int64_t columns) {
-  const PackedLayout<float> layout(depth, columns);
-  const int64_t block_depth = block_depth_for(depth);
+void pack_right_factor(float* to, Matrix<float> from, int64_t depth, int64_t columns, bool gathers_left) {
+  const int64_t block_depth = block_depth_for(depth, true, gathers_left);
+  const PackedLayout<float> layout(depth, columns, block_depth);
   const int64_t width = tile_kernels<float>().width;
   parallel_for(ceil_div(columns, width), grain_for(depth * width), [&](int64_t begin, int64_t end) {
     for (int64_t k = 0; k < depth; k += block_depth) {

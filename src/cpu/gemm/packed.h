@@ -5,10 +5,11 @@
 
 namespace rushlight::cpu {
 
-/// The rows of a right factor that a product takes at a time.
-constexpr int64_t block_depth_for(int64_t depth) {
-  constexpr int64_t kMostDepth = 256;
-  return ceil_div(depth, ceil_div(depth, kMostDepth));
+/// The rows of a right factor that a product takes at a time. Blocks twice as deep, and so narrower, are 3% faster, but
+/// only if the right factor is ready packed and the left one need not be gathered again for each.
+constexpr int64_t block_depth_for(int64_t depth, bool is_packed, bool gathers_left) {
+  const int64_t most = is_packed && !gathers_left ? 512 : 256;
+  return ceil_div(depth, ceil_div(depth, most));
 }
 
 /// Where the panels lie: one block of rows after another, with no gaps. Any columns of a block are therefore one run of
@@ -18,7 +19,6 @@ class PackedLayout {
  public:
   PackedLayout(int64_t depth, int64_t columns, int64_t block_depth)
       : depth_(depth), columns_(round_up(columns, width_)), block_depth_(block_depth) {}
-  PackedLayout(int64_t depth, int64_t columns) : PackedLayout(depth, columns, block_depth_for(depth)) {}
 
   int64_t size() const { return depth_ * columns_; }
 
@@ -35,7 +35,10 @@ class PackedLayout {
   int64_t block_depth_;
 };
 
-/// Writes what `Product::packed_b` takes: `PackedLayout(depth, columns).size()` elements. `from` is in memory.
-void pack_right_factor(float* to, Matrix<float> from, int64_t depth, int64_t columns);
+inline int64_t packed_factor_size(int64_t depth, int64_t columns) {
+  return PackedLayout<float>(depth, columns, depth).size();
+}
+/// Writes what `Product::packed_b` takes, for products whose left factor is gathered or is not. `from` is in memory.
+void pack_right_factor(float* to, Matrix<float> from, int64_t depth, int64_t columns, bool gathers_left);
 
 }  // namespace rushlight::cpu

@@ -199,12 +199,13 @@ HWY_FLATTEN void map_planes(const ChannelShape& shape, const ChannelTile tile, c
 /// Also fetches `x`, which the sums will read next.
 template <class S, class T = ComputeType<S>>
 HWY_FLATTEN void gate_run(const Gate<S> gate, const S* x, const S* grad, int64_t begin, int64_t end) {
+  constexpr int64_t kAhead = kBytesAhead / sizeof(S);
   for_each_pack<T>(begin, end, [&](int64_t at, int64_t lanes) HWY_ATTR {
-    prefetch<true>(x, grad, at + kBytesAhead / sizeof(S));
-    prefetch<true>(gate.rectified, gate.gated, at + kBytesAhead / sizeof(S));
+    prefetch<true>(x, grad, at + kAhead);
+    prefetch<true>(gate.rectified, gate.gated, at + kAhead);
     Pack<T> value = load(grad + at, lanes);
     if (gate.other_grad != nullptr) {
-      hwy::Prefetch(gate.other_grad + at + kBytesAhead / sizeof(S));
+      hwy::Prefetch(gate.other_grad + at + kAhead);
       value = value + load(gate.other_grad + at, lanes);
     }
     store(select(load(gate.rectified + at, lanes) <= 0, 0, value), gate.gated + at, lanes);

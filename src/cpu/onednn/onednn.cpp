@@ -45,13 +45,13 @@ class ConvPlan {
     reorder_ = dnnl::reorder(
         dnnl::reorder::primitive_desc(engine(), unpacks ? packed_ : weight_, engine(), unpacks ? weight_ : packed_));
     const std::vector<uint8_t> blob = packed_.get_blob();
-    format_ = {std::hash<std::string>()({blob.begin(), blob.end()}),
-               static_cast<int64_t>(packed_.get_size() / sizeof(float))};
+    format_ = {static_cast<int64_t>(packed_.get_size() / sizeof(float)),
+               std::hash<std::string>()({blob.begin(), blob.end()})};
   }
 
   bool exists() const { return static_cast<bool>(primitive_); }
 
-  WeightFormat format() const { return format_; }
+  PackedFormat format() const { return format_; }
 
   void pack(void* to, const void* from) const {
     dnnl::memory weight = wrap(weight_, from);
@@ -119,7 +119,7 @@ class ConvPlan {
   Descriptor scratch_;
   dnnl::primitive primitive_;
   dnnl::reorder reorder_;
-  WeightFormat format_{};
+  PackedFormat format_;
 };
 
 /// The sizes of a matrix, and then its strides.
@@ -249,7 +249,7 @@ bool try_convolve(const ConvProblem<T>& problem) {
          try_plan<ConvPlan>(problem, kTypeOf<T>, problem.pass, problem.shape, problem.bias != nullptr);
 }
 
-std::optional<WeightFormat> weight_format(const ConvShape& shape) {
+std::optional<PackedFormat> weight_format(const ConvShape& shape) {
   if (!is_safe(shape)) return std::nullopt;
   const OurThreads threads;
   const auto& plan = plan_for<ConvPlan>(Type::f32, ConvPass::Output, shape, false);

@@ -36,13 +36,9 @@ bool try_multiply(const Product<T>& product);
 template <class T>
 bool try_convolve(const ConvProblem<T>& problem);
 
-/// How a weight is packed for the output's pass in float32, which may depend on the whole shape and on the threads.
-struct WeightFormat {
-  uint64_t fingerprint;
-  int64_t size;  ///< in floats; 0 if the weight is used as it is
-};
-/// Nothing if `try_convolve` would fail.
-std::optional<WeightFormat> weight_format(const ConvShape& shape);
+/// Of the weight for the output's pass in float32, which may depend on the whole shape and on the threads. Nothing if
+/// `try_convolve` would fail.
+std::optional<PackedFormat> weight_format(const ConvShape& shape);
 void pack_weight(float* to, const ConvShape& shape, const float* weight);
 
 }  // namespace rushlight::cpu::onednn
