@@ -1,7 +1,8 @@
 """Times each implementation of convolution on each pass: the evidence for the rule that chooses between them.
 
 Prints GFLOP/s, counting the arithmetic of a direct convolution whatever the method. oneDNN's figures include
-repacking the weight, as a training step must.
+repacking the weight, as a training step must. The last figure is for compiled inference: the output from a weight
+that is already packed, with a norm and ReLU.
 """
 
 import argparse
@@ -14,6 +15,7 @@ from rushlight._C import ops
 # Input channels, output channels, side of the input, side of the kernel, stride, groups.
 LAYERS = [
     (3, 64, 224, 7, 2, 1),
+    (3, 32, 224, 3, 2, 1),
     (64, 64, 56, 1, 1, 1),
     (64, 256, 56, 1, 1, 1),
     (256, 64, 56, 1, 1, 1),
@@ -42,26 +44,31 @@ def channels_last(*shape: int) -> rushlight.Tensor:
     return ops._empty_channels_last(shape).normal_()
 
 
-def passes(batch: int, layer: tuple[int, ...]) -> tuple[float, list[Callable[[], object]]]:
-    """The operations in one pass, and a function for the output and for each gradient."""
+def passes(batch: int, layer: tuple[int, ...], engines: list[str]) -> tuple[float, list[Callable[[str], object]]]:
+    """The operations in one pass, and a function of the engine's name for each pass."""
     inputs, outputs, side, kernel, stride, groups = layer
     options = ((stride, stride), (kernel // 2, kernel // 2), (1, 1), groups)
     x, w = channels_last(batch, inputs, side, side), channels_last(outputs, inputs // groups, kernel, kernel)
     grad = ops._convolution(x, w, None, *options)
+    line, packed = rushlight.ones(outputs), {}
+    for engine in engines:
+        rushlight._C._force_engine(engine)
+        packed[engine] = ops._pack_filters(w, x.shape, *options)
     return 2.0 * grad.numel() * w.numel() / outputs, [
-        lambda: ops._convolution(x, w, None, *options),
-        lambda: ops._convolution_input_gradient(grad, w, x.shape, *options),
-        lambda: ops._convolution_weight_gradient(grad, x, w.shape, *options),
+        lambda _: ops._convolution(x, w, None, *options),
+        lambda _: ops._convolution_input_gradient(grad, w, x.shape, *options),
+        lambda _: ops._convolution_weight_gradient(grad, x, w.shape, *options),
+        lambda engine: ops._fused_convolution(x, w, packed[engine], *options, line, line, None, "relu"),
     ]
 
 
-def best_seconds(function: Callable[[], object], engines: list[str], rounds: int) -> dict[str, float]:
+def best_seconds(function: Callable[[str], object], engines: list[str], rounds: int) -> dict[str, float]:
     best = dict.fromkeys(engines, float("inf"))
     for _ in range(rounds):
         for engine in engines:
             rushlight._C._force_engine(engine)
             start = time.perf_counter()
-            function()
+            function(engine)
             best[engine] = min(best[engine], time.perf_counter() - start)
     return best
 
@@ -72,20 +79,20 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
     print(f"{rushlight.backends.cpu.get_cpu_capability()}, {rushlight.get_num_threads()} threads")
-    print("Each cell: output / input gradient / weight gradient\n")
+    print("Each cell: output / input gradient / weight gradient / fused output\n")
     print("| Batch | In, out, side, kernel, stride, groups | " + " | ".join(ENGINES) + " |")
     print("| --- " * (2 + len(ENGINES)) + "|")
     for batch in arguments.batches:
         for layer in LAYERS:
             suits_winograd = layer[3:] == (3, 1, 1)
             engines = [engine for engine in ENGINES if engine != "winograd" or suits_winograd]
-            work, functions = passes(batch, layer)
+            work, functions = passes(batch, layer, engines)
             times = [best_seconds(function, engines, arguments.rounds) for function in functions]
             cells = [
                 " / ".join(f"{work / seconds[engine] / 1e9:3.0f}" for seconds in times) if engine in engines else ""
                 for engine in ENGINES
             ]
-            print(f"| {batch} | {', '.join(map(str, layer)):24} | " + " | ".join(f"{cell:15}" for cell in cells) + " |")
+            print(f"| {batch} | {', '.join(map(str, layer)):24} | " + " | ".join(f"{cell:21}" for cell in cells) + " |")
 
 
 if __name__ == "__main__":
