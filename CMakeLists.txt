@@ -23,7 +23,7 @@ target_compile_options(rushlight_options INTERFACE -Wall -Wextra -Wno-missing-fi
                                                    -fno-math-errno -ffp-contract=off)
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.cpp)
-list(FILTER core_sources EXCLUDE REGEX "/src/(bindings|cpu|cuda)/")
+list(FILTER core_sources EXCLUDE REGEX "/src/(bindings|cpu|cuda|distributed/nccl)/")
 add_library(rushlight_core OBJECT ${core_sources})
 target_link_libraries(rushlight_core PUBLIC rushlight_options PRIVATE OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
 

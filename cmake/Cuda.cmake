@@ -33,7 +33,7 @@ if(cuda_missing)
   message(FATAL_ERROR "The CUDA back end needs ${cuda_missing}. Name the toolkit in CUDA_HOME, or pass -DRUSHLIGHT_CUDA=OFF.")
 endif()
 
-file(GLOB_RECURSE cuda_sources CONFIGURE_DEPENDS src/cuda/*.cpp)
+file(GLOB_RECURSE cuda_sources CONFIGURE_DEPENDS src/cuda/*.cpp src/distributed/nccl/*.cpp)
 file(GLOB cuda_bindings CONFIGURE_DEPENDS src/bindings/cuda/*.cpp)
 if(NOT RUSHLIGHT_CUDA_SIMULATION)
   list(FILTER cuda_sources EXCLUDE REGEX "/src/cuda/(emulator|simulation)/")

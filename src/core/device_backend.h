@@ -1,8 +1,17 @@
 #pragma once
 
+#include "core/function_ref.h"
 #include "core/storage.h"
 
 namespace rushlight {
+
+/// A device's work, which can be launched again on the very same addresses.
+class Recording {
+ public:
+  virtual ~Recording() = default;
+  /// On the current stream.
+  virtual void replay() = 0;
+};
 
 /// What the core needs of a kind of device with memory of its own.
 class DeviceBackend {
@@ -25,6 +34,14 @@ class DeviceBackend {
   virtual void order_streams(Device device, void* waiting, void* awaited) = 0;
   /// Keeps the memory from being reused until the stream has done the work that it has when the storage ends.
   virtual void record_use(Storage& storage, void* stream) = 0;
+
+  /// False while something else is being recorded.
+  virtual bool can_record() = 0;
+  /// Records what `work` queues, without running it. Null if that raises. The temporaries share memory with
+  /// `sibling`'s.
+  virtual std::unique_ptr<Recording> record(Device device, const Recording* sibling, FunctionRef<void()> work) = 0;
+  /// Changes whenever a setting does that affects which kernels run.
+  virtual int64_t settings_version() = 0;
 
   /// Host memory that the device can copy while the host goes on.
   virtual Ref<Storage> allocate_pinned(int64_t bytes) = 0;

@@ -68,6 +68,11 @@ class ProcessGroup {
   /// With no `source`, from whichever rank sends first.
   virtual Pending receive(const Tensor& tensor, std::optional<int> source, int tag) = 0;
 
+ protected:
+  void check_rank(int rank) const;
+  /// `model` is the tensor that this rank's own entry is copied from or to.
+  void check_list(TensorList list, const Tensor& model) const;
+
  private:
   int rank_;
   int size_;

@@ -9,12 +9,6 @@
 namespace rushlight::graph {
 namespace {
 
-Tensor allocate(const Variable& variable) {
-  const Tensor& model = variable.model;
-  return Tensor::over(Storage::allocate(variable.bytes(), variable.layout, model.device()), model.sizes(),
-                      model.strides(), 0, model.dtype(), model.device());
-}
-
 bool is_alike(const Tensor& a, const Tensor& b) {
   return a.dtype() == b.dtype() && a.device() == b.device() && a.sizes() == b.sizes() && a.strides() == b.strides();
 }
@@ -40,6 +34,12 @@ Ids donors_of(const Graph& graph, const Step& step, const Ids& ending) {
 }
 
 }  // namespace
+
+Tensor allocate(const Variable& variable) {
+  const Tensor& model = variable.model;
+  return Tensor::over(Storage::allocate(variable.bytes(), variable.layout, model.device()), model.sizes(),
+                      model.strides(), 0, model.dtype(), model.device());
+}
 
 Schedule::Schedule(Graph graph) : graph_(std::move(graph)), ending_(last_uses(graph_)) {
   for (size_t i = 0; i < graph_.steps.size(); ++i) donors_.push_back(donors_of(graph_, graph_.steps[i], ending_[i]));
@@ -84,13 +84,16 @@ bool Schedule::launch(size_t index, Values& args, std::vector<Tensor>& values) c
 
   Tensors results;
   for (const Id donor : donors_[index]) {
-    if (results.empty() && can_serve_as(values[donor], graph_.variables[step.results[0]])) results = {values[donor]};
+    const Id id = step.results[0];
+    if (results.empty() && !values[id].defined() && can_serve_as(values[donor], graph_.variables[id]))
+      results = {values[donor]};
   }
   const bool is_done = !results.empty() && &op == &ops::copy;
   if (step.is_in_place) {
     results = {args[0].tensor()};
   } else if (results.empty()) {
-    for (const Id id : step.results) results.push_back(id == kAbsent ? Tensor() : allocate(graph_.variables[id]));
+    for (const Id id : step.results)
+      results.push_back(id == kAbsent ? Tensor() : values[id].defined() ? values[id] : allocate(graph_.variables[id]));
   }
   if (op.has(Overwrites)) args[0] = results[0];
   const auto has_elements = [](const Tensor& result) { return result.defined() && result.numel() > 0; };
@@ -110,10 +113,10 @@ void Schedule::run_step(size_t index, std::vector<Tensor>& values) const {
     if (step.results[i] == kAbsent) continue;
     const Variable& variable = graph_.variables[step.results[i]];
     Tensor& value = values[step.results[i]];
-    if (variable.alias_of != kAbsent || can_serve_as(results[i], variable)) {
+    if (variable.alias_of != kAbsent || (!value.defined() && can_serve_as(results[i], variable))) {
       value = std::move(results[i]);
     } else {
-      Tensor conforming = allocate(variable);
+      Tensor conforming = value.defined() ? value : allocate(variable);
       ops::copy.in_place(conforming, results[i]);
       value = std::move(conforming);
     }
@@ -141,6 +144,9 @@ std::exception_ptr Schedule::run(std::vector<Tensor>& values) const {
     }
     if (!has_run) {
       for (const Id id : step.written()) is_spoilt[graph_.root(id)] = true;
+      for (const Id id : step.results) {
+        if (id != kAbsent) values[id] = {};
+      }
     }
     for (const Id id : ending_[i]) values[id] = {};
   }

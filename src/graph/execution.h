@@ -7,6 +7,9 @@
 
 namespace rushlight::graph {
 
+/// Uninitialised memory for a variable that has a storage of its own.
+Tensor allocate(const Variable& variable);
+
 /// Steps, with the point at which each variable's memory is freed or handed on to a result.
 class Schedule {
  public:
@@ -17,7 +20,8 @@ class Schedule {
   int64_t peak_bytes() const;
 
   /// `values` has an entry for each variable: the inputs before, and the outputs after. If a step fails, the first
-  /// error is returned, all that does not depend on that step is still done, and the rest stays undefined.
+  /// error is returned, all that does not depend on that step is still done, and the rest stays undefined. A
+  /// result whose entry comes from `allocate` is written there.
   std::exception_ptr run(std::vector<Tensor>& values) const;
 
  private:

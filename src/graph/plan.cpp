@@ -22,7 +22,7 @@ std::exception_ptr Plan::run(std::vector<Tensor>& tensors, Constants& constants)
       if (!failure) failure = std::current_exception();
     }
   }
-  const std::exception_ptr later_failure = schedule_.run(values);
+  const std::exception_ptr later_failure = replays_.run(values);
   for (const Id id : graph.outputs) tensors.push_back(std::move(values[id]));
   return failure ? failure : later_failure;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "graph/folding.h"
+#include "graph/replay.h"
 
 namespace rushlight::graph {
 
@@ -25,6 +26,7 @@ class Plan {
   Graph captured_;
   std::vector<Fold> folds_;
   Schedule schedule_;
+  mutable Replays replays_{schedule_};
 };
 
 }  // namespace rushlight::graph

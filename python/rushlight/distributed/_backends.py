@@ -1,11 +1,11 @@
-"""The names by which programs ask for a back end. MPI serves those of the CPU."""
+"""The names by which programs ask for a back end. MPI serves CPU tensors under each, and NCCL those on a GPU."""
 
 from __future__ import annotations
 
 import os
 from typing import Any
 
-from rushlight import _C
+from rushlight import _C, _gpu
 from rushlight.distributed import _installation
 
 
@@ -33,9 +33,12 @@ def resolve(backend: str | None) -> str:
     by_device = dict(entry.partition(":")[::2] for entry in name.split(",")) if ":" in name else {"cpu": name}
     if by_device.get("cpu") in (Backend.GLOO, Backend.MPI):
         return name
+    if Backend.NCCL in by_device.values() and len(by_device) == 1 and is_nccl_available() and _gpu.device_count():
+        return name
     is_known = by_device.get("cpu") in (None, Backend.NCCL, Backend.UCC, Backend.XCCL)
     raise (RuntimeError if is_known else ValueError)(
-        f'the back end {backend!r} is not available. Ask for "gloo" or "mpi", which both run on MPI.'
+        f'the back end {backend!r} is not available. Ask for "gloo" or "mpi", which both run on MPI. '
+        '"nccl" needs a GPU and NCCL.'
     )
 
 
@@ -63,8 +66,8 @@ def is_mpi_available() -> bool:
 
 
 def is_nccl_available() -> bool:
-    """False."""
-    return False
+    """Whether this build has the CUDA back end, and NCCL is installed."""
+    return _gpu.backend is not None and bool(_gpu.backend.has_nccl())
 
 
 def is_ucc_available() -> bool:

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from datetime import timedelta
 from typing import Any, NoReturn
 
-from rushlight import _C
+from rushlight import _C, _gpu
 from rushlight.distributed import _backends
 from rushlight.distributed._work import Work, seconds_in
 
@@ -124,6 +124,13 @@ def peer_in(group: ProcessGroup, role: str, global_rank: int | None, group_rank:
     raise ValueError(f"expected one of {role} and group_{role}, but got {global_rank} and {group_rank}")
 
 
+def _subgroup(ranks: list[int], seconds: float) -> Any:
+    """Whatever the back end's name, MPI carries CPU tensors and NCCL those on a GPU."""
+    assert _world.job is not None
+    native = _world.job.subgroup(ranks, seconds)
+    return native if _gpu.backend is None else _gpu.backend.with_nccl(native)
+
+
 def _refuse_options(caller: str, **options: object) -> None:
     for name, value in options.items():
         if value is not None:
@@ -156,7 +163,7 @@ def init_process_group(
     _world.job = _job.join(init_method, rank, world_size, seconds)
     ranks = list(range(_world.job.size()))
     _world.names = itertools.count()
-    _world.default = ProcessGroup(_world.job.subgroup(ranks, seconds), ranks, name, "default_pg")
+    _world.default = ProcessGroup(_subgroup(ranks, seconds), ranks, name, "default_pg")
 
 
 def destroy_process_group(group: ProcessGroup | None = None) -> None:
@@ -193,8 +200,7 @@ def new_group(
     if world.rank() not in members:
         return None if use_local_synchronization else _NON_MEMBER
     members = sorted(members) if sort_ranks else members
-    assert _world.job is not None
-    return ProcessGroup(_world.job.subgroup(members, seconds), members, name, group_desc or "undefined")
+    return ProcessGroup(_subgroup(members, seconds), members, name, group_desc or "undefined")
 
 
 def new_subgroups_by_enumeration(
@@ -290,7 +296,7 @@ def barrier(
     """Waits until every rank has called it, and the group's earlier collectives have ended."""
     if (found := member_of(group, "barrier")) is None:
         return None
-    native = found._native
+    native = found._native if _gpu.backend is None else _gpu.backend.settled_host(found._native)
     return Work([native.barrier_within(seconds_in(timeout)) if timeout else native.barrier()], [])._handle_if(async_op)
 
 

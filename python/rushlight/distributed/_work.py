@@ -67,7 +67,9 @@ class Work:
         return self.exception() is None
 
     def synchronize(self) -> None:
-        """Does nothing, as the CPU has no streams."""
+        """Makes the current stream wait for a collective on a GPU. The CPU has no streams."""
+        if any(tensor.is_cuda for tensor in self._tensors):
+            self.wait()
 
     def result(self) -> list[Tensor]:
         """Waits, and returns the tensors that hold the outcome."""

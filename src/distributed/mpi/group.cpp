@@ -165,21 +165,6 @@ Group::Pending Group::receive(const Tensor& tensor, std::optional<int> source, i
   return start(make_receive(channel_, tensor, source, tag));
 }
 
-void Group::check_rank(int rank) const {
-  check<ErrorKind::Value>(rank >= 0 && rank < size(), "there is no rank ", rank, " in a group of ", size());
-}
-
-void Group::check_list(TensorList list, const Tensor& model) const {
-  check<ErrorKind::Value>(list.size() == size(), "expected a list of ", size(), " tensors, one for each rank, but got ",
-                          list.size());
-  for (const Tensor& tensor : list) {
-    check<ErrorKind::Value>(tensor.dtype() == model.dtype(), "expected tensors of one dtype, but got ", model.dtype(),
-                            " and ", tensor.dtype());
-  }
-  check(list[rank()].numel() == model.numel(), "this rank's own entry in the list has the shape ", list[rank()].sizes(),
-        ", but its counterpart has ", model.sizes());
-}
-
 std::vector<int> Group::peers() const {
   std::vector<int> others;
   for (int step = 1; step < size(); ++step) others.push_back((rank() + step) % size());

@@ -34,9 +34,6 @@ class Group final : public ProcessGroup {
   Pending receive(const Tensor& tensor, std::optional<int> source, int tag) override;
 
  private:
-  void check_rank(int rank) const;
-  /// `model` is the tensor that this rank's own entry is copied from or to.
-  void check_list(TensorList list, const Tensor& model) const;
   /// The others, starting after this rank, so that not all ranks turn to the same one first.
   std::vector<int> peers() const;
   std::shared_ptr<Collective> prepare(const Terms& terms) const;
