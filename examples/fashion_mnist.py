@@ -74,8 +74,8 @@ def loader(dataset: Dataset, shuffle: bool) -> DataLoader:
     return DataLoader(dataset, max(BATCH // distributed.get_world_size(), 1), sampler=sampler)
 
 
-def train(train_set: Dataset, test_set: Dataset, epochs: int) -> tuple[nn.Module, Curves]:
-    network, curves = make_network(), Curves()
+def train(train_set: Dataset, test_set: Dataset, epochs: int, device: str = "cpu") -> tuple[nn.Module, Curves]:
+    network, curves = make_network().to(device), Curves()
     batches = loader(train_set, shuffle=True)
     optimizer = torch.optim.AdamW(network.parameters(), PEAK_LEARNING_RATE, weight_decay=0.05)
     steps = epochs * len(batches)
@@ -135,6 +135,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--epochs", type=int, default=3, help="default: %(default)s")
     parser.add_argument("--seed", type=int, default=0, help="default: %(default)s")
+    parser.add_argument("--device", default="cpu", help="such as cuda (default: %(default)s)")
     parser.add_argument("--data", type=Path, help="a folder with the four .gz files (default: find or fetch them)")
     parser.add_argument("--picture", type=Path, default=PICTURE, help="default: %(default)s")
     parser.add_argument("--nproc", type=int, default=1, help="ranks that train together (default: %(default)s)")
@@ -147,6 +148,8 @@ def main() -> None:
     elif options.nproc > 1:
         os.execv(sys.executable, [sys.executable, "-m", "rushlight", "run", "--nproc", str(options.nproc), *sys.argv])
     rank, ranks = (distributed.get_rank(), distributed.get_world_size()) if distributed.is_initialized() else (0, 1)
+    if ranks > 1 and options.device == "cuda":
+        torch.cuda.set_device(distributed.get_node_local_rank())
 
     try:
         options.picture.parent.mkdir(parents=True, exist_ok=True)
@@ -162,13 +165,14 @@ def main() -> None:
         print(fashion_mnist_data.CREDIT, flush=True)
     torch.manual_seed(options.seed)
     start = time.perf_counter()
-    network, curves = train(train_set, test_set, options.epochs)
+    network, curves = train(train_set, test_set, options.epochs, options.device)
     if rank != 0:
         return
-    workers = f"{torch.get_num_threads()} threads" if ranks == 1 else f"{ranks} ranks"
+    alone = f"{torch.get_num_threads()} threads" if options.device == "cpu" else options.device
+    workers = alone if ranks == 1 else f"{ranks} ranks"
     score = curves.history[-1]["val_accuracy"]
     print(f"Reached {score:.2%} in {time.perf_counter() - start:.0f} s on {workers}.")
-    save_picture(options.picture, network, curves, test_set)
+    save_picture(options.picture, network.cpu(), curves, test_set)
     print(f"The curves and some predictions are in {options.picture}")
 
 

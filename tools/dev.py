@@ -8,18 +8,22 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
+import cuda_check
 import lint
 import packages
 import workspace
 from workspace import BUILD, PYTHON, ROOT
 
+# The CUDA back end is built where there is both a GPU and the toolkit.
+USES_GPU = None if workspace.has_gpu() else False
 
-def prepare(*groups: str, peer: bool = False, mpi: bool = False) -> None:
+
+def prepare(*groups: str, peer: bool = False, mpi: bool = False, cuda: bool | None = USES_GPU) -> None:
     with workspace.exclusive():
         workspace.install("build", *groups, peer=peer)
         if mpi:
             workspace.install_mpi()
-        workspace.build()
+        workspace.build(cuda)
 
 
 def become_python(*arguments: str | Path) -> NoReturn:
@@ -35,11 +39,16 @@ def demo(arguments: list[str]) -> None:
 
 def test(arguments: list[str]) -> None:
     """Run the tests. Arguments go to pytest."""
-    prepare("demo", "examples", "test", peer=True, mpi=True)
+    prepare("demo", "examples", "test", peer=True, mpi=True, cuda=False)
     with workspace.exclusive():
         workspace.install_libraries()
     os.chdir(ROOT)
     become_python("-m", "pytest", *arguments)
+
+
+def test_cuda(arguments: list[str]) -> None:
+    """Check the CUDA back end: on the GPU, or else on a simulation. It needs the toolkit."""
+    cuda_check.main(arguments)
 
 
 def bench(arguments: list[str]) -> None:
@@ -71,7 +80,7 @@ def build() -> None:
 def check() -> None:
     """Check formatting, layers and types, and run ruff and clang-tidy."""
     # mypy needs the extension's stubs, which the build writes.
-    prepare("lint")
+    prepare("lint", cuda=None)
     lint.check()
 
 
@@ -89,7 +98,13 @@ def test_packages() -> None:
     packages.check()
 
 
-WITH_ARGUMENTS: dict[str, Callable[[list[str]], None]] = {"demo": demo, "test": test, "bench": bench, "python": python}
+WITH_ARGUMENTS: dict[str, Callable[[list[str]], None]] = {
+    "demo": demo,
+    "test": test,
+    "test-cuda": test_cuda,
+    "bench": bench,
+    "python": python,
+}
 PLAIN: dict[str, Callable[[], None]] = {
     "build": build,
     "lint": check,

@@ -6,6 +6,7 @@ build/native  oneDNN, Highway, Eigen and nlohmann/json, apart from PyTorch's cop
 build/lapack  OpenBLAS, whose package would replace libgomp in that prefix
 build/mpi     MPICH, with its own dependencies; a link beside the interpreter makes its mpiexec the one that is found
 build/cmake   CMake's folder; the extension is installed from there into python/rushlight, as a wheel has it
+build/carry   what `./dev test-cuda` needs on a machine with no network, and build/cuda CMake's folder there
 build/libraries  torchvision and timm, which only tests/libraries may see: PyTorch's own test code would import them
 """
 
@@ -162,8 +163,21 @@ def configure() -> None:
     run(BIN / "cmake", "-S", ROOT, "-B", CMAKE, "-G", "Ninja", *definitions, quiet=True)
 
 
-def build() -> None:
+def has_gpu() -> bool:
+    return Path("/dev/nvidiactl").exists()
+
+
+def has_cuda_toolkit() -> bool:
+    """Whether CMake found all the headers that the CUDA back end needs."""
+    return "RUSHLIGHT_CUDA_IS_POSSIBLE:INTERNAL=ON" in (CMAKE / "CMakeCache.txt").read_text()
+
+
+def build(cuda: bool | None = False) -> None:
+    """With `cuda=None`, it has the CUDA back end if the toolkit is present. The other objects are the same either way."""
     configure()
+    setting = "ON" if cuda or (cuda is None and has_cuda_toolkit()) else "OFF"
+    if f"RUSHLIGHT_CUDA:BOOL={setting}" not in (CMAKE / "CMakeCache.txt").read_text():
+        run(BIN / "cmake", f"-DRUSHLIGHT_CUDA={setting}", f"-DRUSHLIGHT_CUDA_SIMULATION={setting}", CMAKE, quiet=True)
     announce("Building")
     run(BIN / "ninja", "-C", CMAKE, "-j", str(CORES))
     run(BIN / "cmake", "--install", CMAKE, "--prefix", ROOT / "python", quiet=True)

@@ -14,6 +14,7 @@ from rushlight._bench import (
     data,
     data_parallel,
     gpt,
+    gpu,
     large,
     machine,
     recurrent,
@@ -83,6 +84,7 @@ def _parser() -> argparse.ArgumentParser:
     training.add_argument(
         "--batches", type=_positive, nargs="+", default=[16, 8, 4, 2, 1], metavar="N", help="default: 16 8 4 2 1"
     )
+    training.add_argument("--device", choices=("cpu", "cuda"), default="cpu", help="default: %(default)s")
     training.add_argument("--tcmalloc", type=Path, metavar="PATH", help="the library for tuned PyTorch to preload")
     training.add_argument("--nproc", type=_positive, metavar="N", help="train on N ranks, which share out the threads")
     _add_benchmark_options(training, rounds=5)
@@ -107,7 +109,11 @@ def _parser() -> argparse.ArgumentParser:
 def _measure(options: argparse.Namespace) -> report.Report:
     common = (options.rounds, options.threads or rushlight.get_num_threads(), options.peer_python)
     if options.benchmark == "resnet50" and options.nproc:
+        if options.device != "cpu":
+            raise BenchmarkError("--nproc measures ranks on the CPU, and cannot be combined with --device.")
         return data_parallel.measure(*common, options.batches, options.tcmalloc, options.nproc)
+    if options.benchmark == "resnet50" and options.device == "cuda":
+        return gpu.measure(*common, options.batches)
     if options.benchmark == "resnet50":
         return resnet.measure(*common, options.batches, options.tcmalloc)
     if options.benchmark == "data":
@@ -167,6 +173,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # Before parsing, as argparse would take the program's options for its own.
     if len(arguments) > 1 and arguments[0] == "run" and arguments[1] not in ("-h", "--help"):
         return _run(arguments[1:])
+    if len(arguments) > 1 and arguments[0] == "bench" and arguments[1].startswith("--device"):
+        arguments = ["bench", "resnet50", *arguments[1:]]
     options = _parser().parse_args(arguments)
     if options.command == "info":
         for name, value in machine.describe().items():

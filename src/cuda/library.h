@@ -6,6 +6,7 @@
 #include <string>
 
 #include "core/dtype.h"
+#include "core/error.h"
 
 namespace rushlight::cuda {
 
@@ -45,7 +46,7 @@ class Entry<Status(Parameters...)> {
   void operator()(Parameters... arguments) const { require(function_(arguments...)); }
   /// For callers that expect some failures, and for functions that return no status.
   Status attempt(Parameters... arguments) const { return function_(arguments...); }
-  void require(Status status) const {
+  void require(std::same_as<Status> auto status) const {
     if (status != Status{}) [[unlikely]] {
       fail_call(status, name_);
     }

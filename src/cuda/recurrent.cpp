@@ -2,6 +2,8 @@
 //
 // What its backward pass reads has a size that only the library knows, and is spoilt by being read. So the record's
 // kept results stay unused, and the backward kernel runs the forward pass again.
+#include <algorithm>
+
 #include "cuda/backend.h"
 #include "cuda/convert.h"
 #include "cuda/cudnn/library.h"

@@ -1,0 +1,79 @@
+"""Every row of tests/operators on the GPU, against the CPU back end, which the same rows tie to PyTorch."""
+
+import numpy as np
+import operator_cases
+import pytest
+from gpu import backend
+from operator_cases import ARRANGEMENTS, WIDE_FLOATS, _flatten
+from operator_rows import all_rows
+from oracle import TOLERANCE, dtype_name, in_double, is_inexact, to_framework, to_numpy
+
+import rushlight
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+# Rows that reach NVIDIA's libraries need few kernels of ours, so even a brief run checks them in every way.
+LIBRARY_RECORDS = ("matmul(", "_affine(", "_convolution", "_batch_norm", "_recurrent_layer", "_attention(")
+
+
+def outcome(device, work, monkeypatch):
+    """What `work` returns or raises when the row's tensors, and any that it makes, are on `device`."""
+    monkeypatch.setattr(operator_cases, "to_framework", lambda *args: to_framework(*args).to(device))
+    rushlight.manual_seed(0)
+    try:
+        with rushlight.device(device):
+            results = _flatten(work())
+            rushlight.cuda.current_stream().synchronize()
+    except Exception as error:
+        return error
+    return results
+
+
+def assert_same(got, want, least_tolerance, label):
+    assert len(got) == len(want), label
+    floats = [x for x in want if isinstance(x, rushlight.Tensor) and is_inexact(x)]
+    for ours, theirs in zip(got, want, strict=True):
+        if not isinstance(theirs, rushlight.Tensor):
+            assert ours == (pytest.approx(theirs, nan_ok=True) if isinstance(theirs, float) else theirs), label
+            continue
+        assert (ours.dtype, ours.shape, ours.is_contiguous()) == (theirs.dtype, theirs.shape, theirs.is_contiguous()), (
+            label
+        )
+        if is_inexact(theirs):
+            bound = max(least_tolerance or 0, *(TOLERANCE[dtype_name(x)] for x in floats))
+            np.testing.assert_allclose(
+                in_double(to_numpy(ours.cpu())), in_double(to_numpy(theirs)), bound, bound, err_msg=label
+            )
+        else:
+            np.testing.assert_array_equal(to_numpy(ours.cpu()), to_numpy(theirs), err_msg=label)
+
+
+def variants(row, is_brief):
+    """Pairs of a label and something to run."""
+    dtypes = row.dtypes[:1] if is_brief or row.raises else row.dtypes
+    for dtype in dtypes:
+        for arrangement in ("hidden",) if is_brief else ARRANGEMENTS:
+            yield f"{dtype}, {arrangement}", lambda: row.run(rushlight, dtype, arrangement)
+        if row.orders and dtype in WIDE_FLOATS:
+            for orders in sorted({1, row.orders if dtype == "float64" and not is_brief else 1}):
+                yield f"{orders} orders in {dtype}", lambda: row.gradients(rushlight, dtype, "hidden", orders)
+
+
+def reaches_a_library(row):
+    signatures = [] if row.raises else rushlight._C._log_calls(lambda: row.run(rushlight, row.dtypes[0]))
+    return any(signature.startswith(LIBRARY_RECORDS) for signature in signatures) and len(signatures) < 20
+
+
+@pytest.mark.parametrize("row", all_rows(), ids=str)
+def test_row(row, monkeypatch, request):
+    is_brief = request.config.getoption("--brief", False) or (backend.is_simulated() and not reaches_a_library(row))
+    for label, work in variants(row, is_brief):
+        want, got = outcome("cpu", work, monkeypatch), outcome("cuda", work, monkeypatch)
+        if isinstance(got, NotImplementedError) and "sparse" in str(got) and not isinstance(want, Exception):
+            pytest.skip("sparse tensors stay on the CPU")
+        if isinstance(want, Exception):
+            assert type(got) is type(want), f"{label}: the CPU raised {want!r}, and the GPU gave {got!r}"
+        elif isinstance(got, Exception):
+            raise got
+        else:
+            assert_same(got, want, row.tolerance, label)
