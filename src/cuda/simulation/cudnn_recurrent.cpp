@@ -10,6 +10,7 @@ namespace rushlight::cuda::simulation {
 namespace {
 
 constexpr size_t kWorkspaceBytes = 4096;
+constexpr int kLargestBatch = 4096;
 
 double logistic(double x) { return 1 / (1 + std::exp(-x)); }
 
@@ -60,10 +61,12 @@ struct Sequences {
     int longest = 0;
     int batch = 0;
     int size = 0;
-    const auto get = RUSHLIGHT_REAL_CUDNN(cudnnGetRNNDataDescriptor);
-    get(descriptor, &type, &layout, &longest, &batch, &size, 0, nullptr, nullptr);
+    double padding = 0;
+    // The library will not tell how many lengths there are without room for them all.
+    lengths.resize(kLargestBatch);
+    RUSHLIGHT_REAL_CUDNN(cudnnGetRNNDataDescriptor)(descriptor, &type, &layout, &longest, &batch, &size, kLargestBatch,
+                                                    lengths.data(), &padding);
     lengths.resize(batch);
-    get(descriptor, &type, &layout, &longest, &batch, &size, batch, lengths.data(), nullptr);
     check(dtype_for(type) == layer.dtype && layout == CUDNN_RNN_DATA_LAYOUT_SEQ_MAJOR_PACKED && size == width &&
               std::ranges::is_sorted(lengths, std::greater()) && longest == lengths.at(0),
           "the sequences do not suit the recurrent network");
