@@ -15,6 +15,8 @@ from rushlight import _C
 VARIABLES = ("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE")
 # Tells the rank itself from its children, who inherit the launcher's variables.
 OWNER = "RUSHLIGHT_RANK_PROCESS"
+# Under `rushlight run --nproc`: the id of the rank's parent, and a real-time signal, which tells it that MPI is in use.
+SUPERVISOR, USES_MPI = "RUSHLIGHT_SUPERVISOR", 40
 OPEN_MPI, MPICH, SLURM = "Open MPI", "MPICH", "Slurm"
 
 # What a rank that raised gets for its exit handlers and threads, while the others wait for it.
@@ -90,6 +92,18 @@ def abort_job(status: int) -> None:
             pass
 
 
+def report_use_of_mpi() -> None:
+    if os.environ.get(SUPERVISOR) == str(os.getppid()):
+        os.kill(os.getppid(), USES_MPI)
+
+
+def _report_others_use_of_mpi() -> None:
+    """The program may have used mpi4py or the like, rather than `init_process_group`."""
+    with open("/proc/self/maps", "rb") as mappings:
+        if b"/libmpi." in mappings.read():
+            report_use_of_mpi()
+
+
 def _end_job_on_exception(rank: int) -> None:
     previous, process = sys.excepthook, os.getpid()
 
@@ -131,9 +145,11 @@ def _adopt_launcher() -> None:
     share_cores(place.local_size)
     if place.size > 1:
         _end_job_on_exception(place.rank)
+        if place.launcher == OPEN_MPI:
+            atexit.register(_report_others_use_of_mpi)
         # Output goes to a pipe. Whole lines appear at once, and are not lost if the rank is killed.
         if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(line_buffering=True)
+            sys.stdout.reconfigure(line_buffering=True, write_through=False)
 
 
 _adopt_launcher()

@@ -26,7 +26,8 @@ def go_wrong(how):
     if how == "raise":
         raise KeyError("oops")
     if how == "kill":
-        subprocess.Popen(["sleep", "600"]) if "RUSHLIGHT_SUPERVISOR" in os.environ else None
+        if "RUSHLIGHT_SUPERVISOR" in os.environ:
+            subprocess.Popen(["sleep", "600"])
         os.kill(os.getpid(), signal.SIGKILL)
     (os._exit if how == "vanish" else sys.exit)(3 if how == "exit" else 0)
 
@@ -64,6 +65,20 @@ def finish_apart():
         dist.destroy_process_group()
         time.sleep(1)
         print("saved", int(total))
+
+
+def train():
+    """Each rank has its own rows of one regression."""
+    dist.init_process_group(timeout=timedelta(seconds=30))
+    torch.manual_seed(0)
+    inputs, truth, weight = torch.randn(64, 8), torch.randn(8, 50_000), torch.zeros(8, 50_000, requires_grad=True)
+    rows = inputs[dist.get_rank() :: dist.get_world_size()]
+    for _ in range(30):
+        (gradient,) = torch.autograd.grad((rows @ (weight - truth)).square().sum() / len(rows), weight)
+        dist.all_reduce(gradient, dist.ReduceOp.AVG)
+        weight.data -= 0.4 * gradient
+    print(f"rank {dist.get_rank()} local {os.environ['LOCAL_RANK']} on {os.uname().nodename}", end=" ")
+    print("converged" if (weight - truth).abs().max() < 0.01 else "diverged")
 
 
 def _child(index, seen):

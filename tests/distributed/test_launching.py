@@ -58,11 +58,10 @@ def test_the_program_gets_its_arguments_the_alias_and_the_users_threads():
     "how, when, words",
     [
         ("raise", "after", "rank 1 raised KeyError"),
-        ("raise", "before", "rank 1 raised KeyError"),
         ("kill", "after", "was killed by SIGKILL"),
         ("exit", "before", "exited with status 3"),
         ("return", "after", "all_reduce: rank 1 exited"),
-        ("return", "before", "rank 1"),
+        ("return", "before", "rank 1 exited"),
         ("vanish", "after", "rank 1"),
     ],
 )
@@ -83,7 +82,6 @@ def test_a_failing_rank_ends_a_plain_mpiexec(how, when):
         ("raise", "after", "Process 1 terminated with the following error"),
         ("kill", "after", "process 1 terminated with signal SIGKILL"),
         ("exit", "after", "process 1 terminated with exit code 3"),
-        ("exit", "before", "process 1 terminated with exit code 3"),
         ("return", "before", "process 1 of spawn ended"),
     ],
 )

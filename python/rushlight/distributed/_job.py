@@ -10,7 +10,7 @@ from collections.abc import Callable
 from urllib.parse import parse_qs, urlparse
 
 from rushlight import _C, _rank
-from rushlight.distributed import _installation, _siblings, _supervisor
+from rushlight.distributed import _installation, _siblings
 from rushlight.distributed._errors import DistStoreError
 from rushlight.multiprocessing import _children
 
@@ -66,7 +66,7 @@ def _start(library: ctypes.CDLL, check: Callable[[], None]) -> _C._MpiGroup:
 def _join_launched(place: _rank.Place | None, seconds: float) -> _C._MpiGroup:
     family = place.launcher if place and place.launcher != _rank.SLURM else None
     library = _installation.load_library(family, _installation.launching_program())
-    _supervisor.report_joining()
+    _rank.report_use_of_mpi()
     job = _start(library, _patience(seconds))
     # Another MPI's library does not fail, but takes each process for a job of its own.
     if job.size() == 1 if place is None else (job.rank(), job.size()) != (place.rank, place.size):

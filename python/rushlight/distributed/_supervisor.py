@@ -1,6 +1,6 @@
 """The parent of each rank of `rushlight run --nproc N`. It says how the rank failed, and sees that the job ends then.
 
-An mpiexec names no rank that was killed, and MPICH's ignores one that exits before it has joined the others.
+An mpiexec names no rank that was killed, and may ignore one that exits before it has joined the others.
 """
 
 from __future__ import annotations
@@ -17,18 +17,10 @@ from typing import NoReturn
 
 from rushlight import _rank
 
-_VARIABLE = "RUSHLIGHT_SUPERVISOR"
-_JOINED = signal.SIGRTMIN
 # mpiexec sends these to the whole process group, and the program decides what they mean.
 _PASSED_ON = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2)
 _PR_SET_PDEATHSIG = 1
 _POLL_SECONDS = 0.5
-
-
-def report_joining() -> None:
-    """Runs in the rank."""
-    if os.environ.get(_VARIABLE) == str(os.getppid()):
-        os.kill(os.getppid(), _JOINED)
 
 
 def _end_with_launcher(launcher: int) -> None:
@@ -68,12 +60,12 @@ def main() -> None:
     if os.getpgrp() != os.getpid():
         os.setpgid(0, 0)
     received: set[int] = set()
-    for number in (*_PASSED_ON, _JOINED):
+    for number in (*_PASSED_ON, _rank.USES_MPI):
         signal.signal(number, lambda number, frame: received.add(number))
     prctl = ctypes.CDLL(None).prctl
     program = subprocess.Popen(
         [sys.executable, *sys.argv[1:]],
-        env=os.environ | {_VARIABLE: str(os.getpid()), _rank.OWNER: ""},
+        env=os.environ | {_rank.SUPERVISOR: str(os.getpid()), _rank.OWNER: ""},
         close_fds=False,
         preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGKILL),
     )
@@ -84,9 +76,14 @@ def main() -> None:
         _fail(None if -code in received else f"was killed by {signal.Signals(-code).name}", 128 - code)
     if code > 0:
         _fail(f"exited with status {code}", code)
-    if place.size > 1 and place.launcher == _rank.MPICH and not _has_finished_with_mpich():
-        if _JOINED in received:
+    is_mpich = place.launcher == _rank.MPICH
+    if place.size == 1 or (is_mpich and _has_finished_with_mpich()):
+        return
+    if _rank.USES_MPI in received:
+        # Open MPI says this by itself.
+        if is_mpich:
             _fail("exited without leaving its process group", 1)
+    else:
         # Others may be waiting in MPI_Init, or come to it later. Joining and leaving tells them that this rank is gone.
         from rushlight.distributed import _job
 

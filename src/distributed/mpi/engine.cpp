@@ -26,7 +26,7 @@ constexpr Seconds kLongestNap = 2ms;
 constexpr Seconds kBusyPoll = 15us;
 
 // What a rank sent before it left has long arrived by then.
-constexpr Seconds kFarewellGrace = 3s;
+constexpr Seconds kFarewellGrace = 2s;
 // MPI_Finalize may never return after an operation was abandoned.
 constexpr Seconds kFinalizeLimit = 10s;
 
