@@ -82,8 +82,8 @@ def _join_siblings(parent: int | None, rank: int, size: int, init_method: str | 
     brood = _children.brood
     if brood is not None and size > len(brood.has_ended):
         raise RuntimeError(
-            f"init_process_group: world_size is {size}, but spawn started {len(brood.has_ended)} here, and MPI cannot join them "
-            f"with others. {_HOW_TO_LAUNCH.format(size=size)}"
+            f"init_process_group: world_size is {size}, but spawn started {len(brood.has_ended)} here, and MPI cannot "
+            f"join them with others. {_HOW_TO_LAUNCH.format(size=size)}"
         )
     meeting = (init_method or "env://").partition("?")[0]
     port = os.environ.get("MASTER_PORT") if meeting == "env://" else None

@@ -1,4 +1,4 @@
-"""Collectives on Python objects. They travel as pickles, which can run code, unless every rank passes `weights_only`."""
+"""Collectives on Python objects. They travel as pickles, which can run code, unless `weights_only` is set."""
 
 from __future__ import annotations
 
