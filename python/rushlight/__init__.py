@@ -82,6 +82,7 @@ if _typing.TYPE_CHECKING:
     from rushlight import fft as fft
     from rushlight import func as func
     from rushlight import futures as futures
+    from rushlight import graph as graph
     from rushlight import hub as hub
     from rushlight import kvstore as kvstore
     from rushlight import linalg as linalg

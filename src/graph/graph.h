@@ -25,6 +25,16 @@ using Datum = std::variant<Tensor, std::vector<Tensor>>;
 /// Numbers that are equal only for equal things.
 using Key = std::vector<int64_t>;
 
+/// A dimension of a variable in a traced graph.
+struct Axis {
+  bool varies = false;
+  /// That of the inputs' dynamic axis whose size it has, if there is one.
+  std::string name{};
+  /// For an input, the sizes for which the graph stands.
+  int64_t least = 0;
+  int64_t most = INT64_MAX;
+};
+
 struct Variable {
   /// Describes `tensor`, and keeps none of its data.
   static Variable like(const Tensor& tensor);
@@ -39,10 +49,12 @@ struct Variable {
   /// Defined for a value that belongs to the graph, which no step makes.
   Tensor constant{};
   std::string name{};
-  /// In a lowered graph, the first variable that has this storage. `kAbsent` for that one itself.
+  /// In a lowered or traced graph, the first variable that has this storage. `kAbsent` for that one itself.
   Id alias_of = kAbsent;
-  /// In a lowered graph, an input that is a weight which seldom changes.
+  /// In a lowered or traced graph, an input that is a weight which seldom changes.
   bool is_steady = false;
+  /// One for each dimension, or none if the shape is always the model's.
+  std::vector<Axis> axes{};
 };
 
 /// One argument of a step. Unlike a `Value`, it owns what it holds.
@@ -137,7 +149,7 @@ struct Graph {
     variables.push_back(std::move(variable));
     return static_cast<Id>(variables.size() - 1);
   }
-  /// In a lowered graph, the first variable that has the same storage.
+  /// In a lowered or traced graph, the first variable that has the same storage.
   Id root(Id id) const { return variables[id].alias_of == kAbsent ? id : variables[id].alias_of; }
 
   std::vector<Variable> variables;

@@ -1,0 +1,4 @@
+"""Models as static graphs of operators."""
+
+from rushlight.graph._captured import CapturedModule as CapturedModule
+from rushlight.graph._captured import capture as capture
