@@ -8,6 +8,7 @@ from __future__ import annotations
 import types
 import typing
 
+from rushlight import _C
 from rushlight._placeholders import kinds
 
 # Symbolics name these, which are ONNX's own numbers.
@@ -45,7 +46,7 @@ HINTS: dict[str, dict[str, object]] = {
         "ignore": kinds.decorator,
         "interface": kinds.unchanged,
         "is_scripting": kinds.false,
-        "is_tracing": kinds.false,
+        "is_tracing": _C._is_tracing,
         "script": kinds.script,
         "script_if_tracing": kinds.unchanged,
         "unused": kinds.unchanged,
@@ -60,7 +61,6 @@ HINTS: dict[str, dict[str, object]] = {
     "nn.attention.flex_attention": {"_DEFAULT_SPARSE_BLOCK_SIZE": 128},
     "onnx": {
         "TensorProtoDataType": _ONNX_TYPES,
-        "is_in_onnx_export": kinds.false,
         "register_custom_op_symbolic": kinds.nothing,
     },
     "onnx.symbolic_helper": {"parse_args": kinds.decorator},
@@ -84,7 +84,6 @@ REFUSED = {
     "fx.proxy": "Proxy",
     "jit": "ScriptModule load save trace",
     "nn.attention.flex_attention": "AuxRequest BlockMask create_block_mask flex_attention",
-    "onnx": "export",
     "onnx.symbolic_opset11": "select squeeze unsqueeze",
 }
 

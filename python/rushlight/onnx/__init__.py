@@ -4,7 +4,13 @@ import importlib as _importlib
 import typing as _typing
 
 # The names whose modules load on first use.
-_HOMES: dict[str, str] = {}
+_HOMES = {
+    "ONNXProgram": "_exporting.writing",
+    "OperatorExportTypes": "_exporting.modes",
+    "TrainingMode": "_exporting.modes",
+    "export": "_exporting.export",
+    "is_in_onnx_export": "_exporting.modes",
+}
 
 
 def __getattr__(name: str) -> _typing.Any:

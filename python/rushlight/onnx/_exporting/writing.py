@@ -1,0 +1,127 @@
+"""Puts lowered nodes and their weights into ONNX's messages and files."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeAlias
+
+import rushlight
+from rushlight import _C
+from rushlight._C import Tensor
+from rushlight.onnx._package import onnx
+from rushlight.serialization._sink import created
+from rushlight.serialization._source import File
+
+Port: TypeAlias = tuple[str, _C.dtype, Sequence[int | str]]
+Node: TypeAlias = tuple[str, str, list[str], list[str], list[tuple[str, Any]]]
+
+# A protocol buffer must be smaller than 2 GiB.
+_LARGEST_MESSAGE = 2**31 - 1
+# Shape inference reads small tensors, and cannot if they are in another file.
+_SMALLEST_EXTERNAL = 1024
+# So that a runtime can map large weights into memory on any system.
+_ALIGNMENT, _SMALLEST_ALIGNED = 2**16, 2**20
+
+_TYPE_NAMES = {_C.float32: "FLOAT", _C.float64: "DOUBLE"}
+
+
+def _element_type(dtype: _C.dtype) -> int:
+    return int(onnx.TensorProto.DataType.Value(_TYPE_NAMES.get(dtype, str(dtype).rpartition(".")[2].upper())))
+
+
+def _bytes_of(tensor: Tensor) -> memoryview:
+    # Of a copy: sharing a weight's memory would cost it its layout for good.
+    plain = rushlight.empty(tensor.shape, dtype=tensor.dtype, device="cpu").copy_(tensor.detach())
+    return memoryview(plain.view(-1).view(_C.uint8).numpy())
+
+
+def _fill(message: Any, name: str, tensor: Tensor, with_data: bool = True) -> Any:
+    message.name, message.data_type = name, _element_type(tensor.dtype)
+    message.dims.extend(tensor.shape)
+    if with_data:
+        message.raw_data = bytes(_bytes_of(tensor))
+    return message
+
+
+def _attribute(value: Any) -> Any:
+    if isinstance(value, Tensor):
+        return _fill(onnx.TensorProto(), "value", value)
+    return _element_type(value) if isinstance(value, _C.dtype) else value
+
+
+def _described(ports: Iterable[Port]) -> list[Any]:
+    return [onnx.helper.make_tensor_value_info(name, _element_type(dtype), sizes) for name, dtype, sizes in ports]
+
+
+class ONNXProgram:
+    """An exported model. It reads the weights when it is saved, or when `model_proto` is asked for."""
+
+    def __init__(
+        self,
+        inputs: list[Port],
+        outputs: list[Port],
+        nodes: list[Node],
+        initializers: list[tuple[str, Tensor]],
+        opset: int,
+    ) -> None:
+        made = [
+            onnx.helper.make_node(kind, reads, results, name, **{key: _attribute(value) for key, value in attributes})
+            for kind, name, reads, results, attributes in nodes
+        ]
+        opsets = [onnx.helper.make_opsetid("", opset)]
+        self._skeleton = onnx.helper.make_model(
+            onnx.helper.make_graph(made, "main_graph", _described(inputs), _described(outputs)),
+            opset_imports=opsets,
+            # The oldest that will do, because a runtime refuses any newer than it knows.
+            ir_version=onnx.helper.find_min_ir_version_for(opsets),
+            producer_name="rushlight",
+            producer_version=rushlight.__version__,
+        )
+        self._initializers = initializers
+
+    def _message(self, store: Callable[[Tensor], dict[str, object]] | None = None) -> Any:
+        model = onnx.ModelProto()
+        model.CopyFrom(self._skeleton)
+        for name, tensor in self._initializers:
+            if store is None or tensor.nbytes < _SMALLEST_EXTERNAL:
+                _fill(model.graph.initializer.add(), name, tensor)
+                continue
+            message = _fill(model.graph.initializer.add(), name, tensor, with_data=False)
+            message.data_location = onnx.TensorProto.EXTERNAL
+            for key, value in store(tensor).items():
+                message.external_data.add(key=key, value=str(value))
+        return model
+
+    @property
+    def model_proto(self) -> Any:
+        """The model as an `onnx.ModelProto`, with its weights."""
+        return self._message()
+
+    def save(self, destination: File, *, external_data: bool | None = None) -> None:
+        """Writes to a path, which is replaced in one step, or to a binary file.
+
+        With `external_data`, the weights go to a second file, whose name ends in ".data". By default they do if one
+        file could not hold them.
+        """
+        size = self._skeleton.ByteSize() + sum(x.nbytes + len(name) + 1024 for name, x in self._initializers)
+        if not external_data and size <= _LARGEST_MESSAGE:
+            with created(destination) as file:
+                file.write(self._message().SerializeToString())
+            return
+        if external_data is False:
+            raise ValueError(f"the model takes {size} bytes, but a file without external data holds less than 2 GiB")
+        if not isinstance(destination, str | bytes | os.PathLike):
+            raise ValueError("external data goes into a second file beside the model's, so that needs a path")
+        path = os.fsdecode(destination) + ".data"
+        # Neither file is replaced before both are written.
+        with created(destination) as file, created(path) as data:
+
+            def store(tensor: Tensor) -> dict[str, object]:
+                if tensor.nbytes >= _SMALLEST_ALIGNED:
+                    data.write(bytes(-data.tell() % _ALIGNMENT))
+                offset = data.tell()
+                return {"location": os.path.basename(path), "offset": offset, "length": data.write(_bytes_of(tensor))}
+
+            file.write(self._message(store).SerializeToString())
+            file.flush()
