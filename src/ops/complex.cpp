@@ -23,7 +23,7 @@ void check_are_parts(const Tensor& first, const Tensor& second) {
 
 /// A hidden layout is in terms of whole elements, so it cannot serve a view of another size of element.
 void give_up_hidden_layout(const Tensor& input) {
-  if (input.storage().layout()) input.storage().data();
+  if (input.storage().layout()) input.storage().address();
 }
 
 }  // namespace

@@ -98,7 +98,7 @@ const Op view_dtype{{
             sizes.back() = rescaled(sizes.back());
             for (int64_t dim = 0; dim + 1 < input.dim(); ++dim) strides[dim] = rescaled(strides[dim]);
             // A hidden layout is in terms of the old elements.
-            if (input.storage().layout()) input.storage().data();
+            if (input.storage().layout()) input.storage().address();
           }
           Tensor result = input.alias(sizes, strides, rescaled(input.offset()));
           result.impl()->dtype = dtype;

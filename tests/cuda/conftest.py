@@ -1,4 +1,4 @@
-"""These tests run on the GPU, or else on two simulated ones. A build without the CUDA back end collects none of them."""
+"""These tests run on the GPU, or else on two simulated ones. A build without the back end collects none."""
 
 import os
 import warnings

@@ -33,6 +33,7 @@ def describe() -> dict[str, str]:
         "Threads": str(rushlight.get_num_threads()),
         "oneDNN": _C._onednn_version() or "not in this build",
         "LAPACK": _C._lapack_version() or "not in this build",
+        "CUDA": rushlight.version.cuda or "not in this build",
     }
 
 

@@ -1,7 +1,9 @@
 #include "cuda/runtime/launch.h"
 
+#include <cstring>
 #include <string>
 
+#include "cuda/jit/kernel.h"
 #include "cuda/runtime/driver.h"
 #include "cuda/runtime/stream.h"
 
@@ -26,11 +28,12 @@ void launch(void* function, Dim3 grid, Dim3 block, size_t shared_bytes, const vo
   if (shared_bytes > kUsualSharedBytes)
     driver().cuFuncSetAttribute(kernel, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
                                 static_cast<int>(shared_bytes));
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): the driver's keys are small integers
-  std::array<void*, 5> buffer{CU_LAUNCH_PARAM_BUFFER_POINTER, const_cast<void*>(parameters),
-                              CU_LAUNCH_PARAM_BUFFER_SIZE, &bytes, CU_LAUNCH_PARAM_END};
+  // The driver reads as many bytes as the kernel's struct has, which may end in padding that the caller's has not.
+  alignas(std::max_align_t) std::array<std::byte, kMostParameterBytes> copy;
+  check(bytes <= copy.size(), "a kernel cannot take ", bytes, " bytes of parameters");
+  void* only = std::memcpy(copy.data(), parameters, bytes);
   driver().cuLaunchKernel(kernel, grid[0], grid[1], grid[2], block[0], block[1], block[2],
-                          static_cast<unsigned>(shared_bytes), current_stream().handle, nullptr, buffer.data());
+                          static_cast<unsigned>(shared_bytes), current_stream().handle, &only, nullptr);
 }
 
 }  // namespace rushlight::cuda

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/shape.h"
+#include "core/system.h"
 
 namespace rushlight::cuda::simulation {
 namespace {
@@ -16,10 +17,10 @@ int64_t footprint(int64_t bytes) { return round_up(bytes, kRedZone) + 2 * kRedZo
 
 }  // namespace
 
-Arena::Arena()
-    : start_(static_cast<std::byte*>(
-          mmap(nullptr, kBytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0))) {
-  check(start_ != MAP_FAILED, "could not map the memory of a simulated device");
+// Huge pages make it quick to change the protection.
+Arena::Arena() : start_(static_cast<std::byte*>(system::map_pages(kBytes))) {
+  check(start_ != nullptr, "could not map the memory of a simulated device");
+  mprotect(start_, kBytes, PROT_NONE);
 }
 
 std::byte* Arena::allocate(int64_t bytes) {
@@ -31,7 +32,7 @@ std::byte* Arena::allocate(int64_t bytes) {
     offset = begin + footprint(size);
   }
   if (offset + footprint(bytes) > kBytes) return nullptr;
-  reach_ = std::max(reach_, offset + footprint(bytes));
+  reach_ = std::max(reach_, round_up(offset + footprint(bytes), system::kHugePageBytes));
   const Open open(*this);
   std::fill_n(start_ + offset, footprint(bytes), kPoison);
   allocations_[start_ + offset + kRedZone] = bytes;

@@ -5,6 +5,7 @@
 
 #include "core/error.h"
 #include "cuda/emulator/emulator.h"
+#include "cuda/jit/kernel.h"
 #include "cuda/runtime/device.h"
 #include "cuda/simulation/exports.h"
 #include "cuda/simulation/machine.h"
@@ -293,12 +294,9 @@ CUresult cuFuncSetAttribute(CUfunction /*function*/, CUfunction_attribute attrib
 CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
                         unsigned block_y, unsigned block_z, unsigned shared_bytes, CUstream stream, void** parameters,
                         void** extra) {
-  // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  if (parameters != nullptr || extra[0] != CU_LAUNCH_PARAM_BUFFER_POINTER || extra[2] != CU_LAUNCH_PARAM_BUFFER_SIZE)
-    return CUDA_ERROR_INVALID_VALUE;
-  const size_t bytes = *static_cast<const size_t*>(extra[3]);
-  std::vector<std::max_align_t> copy(bytes / sizeof(std::max_align_t) + 1);
-  std::memcpy(copy.data(), extra[1], bytes);
+  if (parameters == nullptr || extra != nullptr) return CUDA_ERROR_INVALID_VALUE;
+  std::vector<std::max_align_t> copy(kMostParameterBytes / sizeof(std::max_align_t));
+  std::memcpy(copy.data(), parameters[0], kMostParameterBytes);
   enqueue(stream, [=, copy = std::move(copy)] {
     emulator::run(function, {grid_x, grid_y, grid_z}, {block_x, block_y, block_z}, shared_bytes, copy.data());
   });
