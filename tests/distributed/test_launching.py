@@ -51,7 +51,7 @@ def test_ranks_know_their_place_and_share_the_cores(command):
 def test_the_program_gets_its_arguments_the_alias_and_the_users_threads():
     source = "import sys, torch; print(torch.__name__, torch.get_num_threads(), sys.argv[1:])"
     output = output_of(*RUSHLIGHT_RUN, "--nproc=2", "-c", source, "--nproc", "a b", OMP_NUM_THREADS="3")
-    assert output.splitlines() == ["rushlight 3 ['--nproc', 'a b']"] * 2
+    assert output.count("rushlight 3 ['--nproc', 'a b']\n") == 2, output
 
 
 @pytest.mark.parametrize(
@@ -102,7 +102,9 @@ def test_ranks_may_finish_apart_and_leave_work_behind():
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_a_signal_to_the_launcher_reaches_waiting_ranks(number):
     with started(*RUN, "wait_forever") as job:
-        assert [job.stdout.readline() for _ in range(2)] == ["waiting\n"] * 2
+        # MPI may print warnings of its own.
+        for _ in range(2):
+            assert any(line.endswith("waiting\n") for line in job.stdout)
         job.send_signal(number)
         output, _ = job.communicate(timeout=60)
     # Open MPI turns Ctrl-C into SIGTERM.
