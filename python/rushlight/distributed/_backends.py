@@ -27,7 +27,7 @@ class Backend(str):
 
 def resolve(backend: str | None) -> str:
     """The name that `get_backend` will give. Raises unless MPI can stand in for it."""
-    name = Backend(backend or Backend.UNDEFINED)
+    name: str = Backend(backend or Backend.UNDEFINED)
     if name == Backend.UNDEFINED:
         return Backend.GLOO
     by_device = dict(entry.partition(":")[::2] for entry in name.split(",")) if ":" in name else {"cpu": name}

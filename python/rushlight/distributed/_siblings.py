@@ -50,8 +50,13 @@ def _start_stand_ins(mpiexec: _installation.Mpiexec, address: str, size: int) ->
             output.seek(0)
             raise RuntimeError(f"{mpiexec.program} failed:\n{output.read().decode(errors='replace')}")
 
+    def reap() -> None:
+        # After a failure, `check` still reads the output.
+        if launcher.wait() == 0:
+            output.close()
+
     # mpiexec outlasts this process by a moment.
-    threading.Thread(target=lambda: (launcher.wait(), output.close()), daemon=True).start()
+    threading.Thread(target=reap, daemon=True).start()
     return check
 
 
