@@ -173,7 +173,7 @@ def has_cuda_toolkit() -> bool:
 
 
 def build(cuda: bool | None = False) -> None:
-    """With `cuda=None`, it has the CUDA back end if the toolkit is present. The other objects are the same either way."""
+    """With `cuda=None`, it has the CUDA back end if the toolkit is present."""
     configure()
     setting = "ON" if cuda or (cuda is None and has_cuda_toolkit()) else "OFF"
     if f"RUSHLIGHT_CUDA:BOOL={setting}" not in (CMAKE / "CMakeCache.txt").read_text():

@@ -30,7 +30,7 @@ def pytest_collection_modifyitems(config, items):
 
 @pytest.fixture(autouse=True)
 def exact_and_settled():
-    """Convolutions keep all of float32's precision, and an error of queued work is charged to the test that queued it."""
+    """Convolutions keep all of float32's precision, and queued work fails the test that queued it."""
     with rushlight.backends.cudnn.flags(enabled=True, allow_tf32=False):
         yield
     for device in rushlight._gpu.devices_in_use():

@@ -40,7 +40,6 @@ def assert_same(got, want, least_tolerance, label):
         assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape), label
         # A gradient that comes from a decomposition may lie otherwise.
         assert "orders" in label or ours.is_contiguous() == theirs.is_contiguous(), label
-        )
         if is_inexact(theirs):
             bound = max(least_tolerance or 0, *(TOLERANCE[dtype_name(x)] for x in floats))
             np.testing.assert_allclose(
@@ -83,7 +82,9 @@ def test_row(row, monkeypatch, request):
             assert_same(got, want, row.tolerance, label)
 
 
-@pytest.mark.parametrize(("layer", "options"), [("LSTM", {"proj_size": 2}), ("LSTM", {"bias": False}), ("GRU", {}), ("RNN", {})])
+@pytest.mark.parametrize(
+    ("layer", "options"), [("LSTM", {"proj_size": 2}), ("LSTM", {"bias": False}), ("GRU", {}), ("RNN", {})]
+)
 def test_packed_sequences(layer, options):
     def run(device):
         rushlight.manual_seed(0)
