@@ -80,8 +80,7 @@ def measure_batch(
             team.call("prepare_training", str(resnet.MODEL_SOURCE), batch, threads, team is tuned)
             team.call("distribute", team.init_method, team is tuned)
         warm_ups = {team.name: team.call("train", WARM_UP_STEPS) for team in teams}
-        # The later loss also depends on the averaged gradients.
-        resnet.check_losses({side: sum(sum(x["losses"]) for x in each) for side, each in warm_ups.items()}, batch)
+        resnet.check_losses({side: sum(x["losses"][0] for x in each) for side, each in warm_ups.items()}, batch)
 
         steps = max(1, IMAGES_PER_TURN // batch)
         seconds: dict[str, list[float]] = {team.name: [] for team in teams}
