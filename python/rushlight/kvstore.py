@@ -12,7 +12,7 @@ from __future__ import annotations
 import builtins
 import pickle
 from collections.abc import Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from rushlight import _C, distributed
 from rushlight._C import Tensor
@@ -42,10 +42,14 @@ class KVStoreBase:
         if not (isinstance(kind, builtins.type) and issubclass(kind, KVStoreBase)):
             raise TypeError(f"only a subclass of KVStoreBase can be registered, but got {kind!r}")
         name = kind.__name__.lower()
-        if name in _kinds and issubclass(_kinds[name], _Native) and _kinds[name].__module__ == __name__:
+        if name in _kinds and _kinds[name].__module__ == __name__:
             raise ValueError(f"the name {name!r} belongs to a built-in store")
         _kinds[name] = kind
         return kind
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """A store is a connection to other ranks, so a copy of a model shares it."""
+        return self
 
     @property
     def type(self) -> str:

@@ -242,6 +242,14 @@ def test_a_gradient_penalty(rank, ranks):
     check_steps(convnet(), loss, rank, ranks)
 
 
+@on_ranks(2)
+def test_a_recorded_pass_keeps_its_gradients_history(rank, ranks):
+    plain = copy.deepcopy(module := convnet())
+    image_loss(DDP(module), rank).backward(create_graph=True)
+    assert all(parameter.grad.grad_fn is not None for parameter in module.parameters())
+    assert_averaged(module, plain, image_loss, ranks)
+
+
 class Branches(nn.Module):
     def __init__(self):
         super().__init__()
@@ -561,7 +569,10 @@ def test_stores(rank, ranks):
 
 
 def test_a_process_alone_needs_no_group():
-    check_steps(convnet(), image_loss, 0, 1, kvstore="local")
+    model, plain = check_steps(convnet(), image_loss, 0, 1, kvstore="local")
+    (twin := copy.deepcopy(model)).zero_grad()
+    image_loss(twin, 0).backward()
+    assert_averaged(twin.module, plain, image_loss, 1)
 
 
 @pytest.mark.parametrize(

@@ -175,8 +175,6 @@ class DistributedDataParallel(Module, Joinable):
         if self.process_group is not None and self.process_group != distributed.group.WORLD:
             raise RuntimeError("DistributedDataParallel can be pickled or copied only with the default process group")
         state = self.__dict__ | {"process_group": None, "_connection": None, "_join": None}
-        if type(self._kvstore) is stores.MPI:
-            raise RuntimeError("an MPI store cannot be pickled or copied. Copy the wrapper's `module` instead.")
         if self._comm_hook is not None and self._comm_hook[0] is self.process_group:
             state["_comm_hook"] = None, self._comm_hook[1]
         return state
