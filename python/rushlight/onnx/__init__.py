@@ -10,10 +10,17 @@ _HOMES = {
     "TrainingMode": "_exporting.modes",
     "export": "_exporting.export",
     "is_in_onnx_export": "_exporting.modes",
+    "load": "_importing.module",
 }
+
+if _typing.TYPE_CHECKING:
+    from rushlight.onnx import backend as backend
+    from rushlight.onnx._importing.module import load as load
 
 
 def __getattr__(name: str) -> _typing.Any:
+    if name == "backend":
+        return _importlib.import_module("rushlight.onnx.backend")
     if name not in _HOMES:
         raise AttributeError(f"module 'rushlight.onnx' has no attribute {name!r}")
     return globals().setdefault(name, getattr(_importlib.import_module(f"rushlight.onnx.{_HOMES[name]}"), name))
