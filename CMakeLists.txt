@@ -51,5 +51,6 @@ file(GLOB binding_sources CONFIGURE_DEPENDS src/bindings/*.cpp)
 nanobind_add_module(_C NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS ${binding_sources})
 target_link_libraries(_C PRIVATE rushlight_core rushlight_cpu)
 
+include(cmake/Runner.cmake)
 include(cmake/Cuda.cmake)
 include(cmake/Install.cmake)

@@ -34,12 +34,13 @@ rushlight_find_library(Eigen3 5.0 Eigen)
 get_target_property(eigen_headers Eigen3::Eigen INTERFACE_INCLUDE_DIRECTORIES)
 set_source_files_properties(src/cpu/fft/library.cpp PROPERTIES COMPILE_OPTIONS "-isystem${eigen_headers}")
 
-# All headers too. It reads the header of a safetensors file.
+# All headers too. It reads the header of a safetensors file, and a saved graph.
 rushlight_find_library(nlohmann_json 3.11 "JSON for Modern C++")
 get_target_property(json_headers nlohmann_json::nlohmann_json INTERFACE_INCLUDE_DIRECTORIES)
 list(GET json_headers 0 json_headers)
 # Searched last, as the folder may be /usr/include, which must not come before the compiler's own.
-set_source_files_properties(src/io/safetensors.cpp PROPERTIES COMPILE_OPTIONS "-idirafter${json_headers}")
+set_source_files_properties(src/io/safetensors.cpp src/io/graph_text.cpp PROPERTIES COMPILE_OPTIONS
+                            "-idirafter${json_headers}")
 
 if(RUSHLIGHT_ONEDNN)
   rushlight_find_library(dnnl 3.13 oneDNN)

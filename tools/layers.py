@@ -15,7 +15,7 @@ LAYERS = [
     ["ops"],
     ["cpu", "cuda"],
     ["autograd", "graph"],
-    ["nn", "optim", "io", "onnx", "distributed", "profiler"],
+    ["nn", "optim", "io", "onnx", "quantization", "distributed", "profiler"],
     ["bindings"],
 ]
 LEVEL = {folder: level for level, folders in enumerate(LAYERS) for folder in folders}

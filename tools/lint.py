@@ -12,7 +12,11 @@ from workspace import BIN, PYTHON, ROOT
 
 
 def cpp_sources() -> list[Path]:
-    return [path for folder in ("src", "include", "tests", "benchmarks") for path in layers.sources(ROOT / folder)]
+    return [
+        path
+        for folder in ("src", "programs", "include", "tests", "benchmarks")
+        for path in layers.sources(ROOT / folder)
+    ]
 
 
 def check() -> None:

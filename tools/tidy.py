@@ -16,6 +16,8 @@ from workspace import BIN, CMAKE, COMPILER, CONDA, CORES, NATIVE, ROOT, VENV
 # Outside the checkout, so that a fresh clone gains by it.
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "rushlight/clang-tidy"
 
+OURS = (ROOT / "src", ROOT / "programs")
+
 
 def reachable(source: Path, src: Path) -> list[Path]:
     """The source and every header of the project that it includes, directly or not."""
@@ -68,7 +70,7 @@ def main() -> None:
     compiled = {
         Path(entry["file"]): entry["command"] for entry in json.loads((CMAKE / "compile_commands.json").read_text())
     }
-    ours = {source: flags for source, flags in compiled.items() if source.is_relative_to(ROOT / "src")}
+    ours = {source: flags for source, flags in compiled.items() if any(map(source.is_relative_to, OURS))}
     with ThreadPoolExecutor(CORES) as pool:
         results = list(pool.map(passes, ours, ours.values()))
     print(f"{sum(results)} of {len(results)} sources are clean")

@@ -179,5 +179,5 @@ def build(cuda: bool | None = False) -> None:
     if f"RUSHLIGHT_CUDA:BOOL={setting}" not in (CMAKE / "CMakeCache.txt").read_text():
         run(BIN / "cmake", f"-DRUSHLIGHT_CUDA={setting}", f"-DRUSHLIGHT_CUDA_SIMULATION={setting}", CMAKE, quiet=True)
     announce("Building")
-    run(BIN / "ninja", "-C", CMAKE, "-j", str(CORES))
+    run(BIN / "ninja", "-C", CMAKE, "-j", str(CORES), "all", "rushlight-run")
     run(BIN / "cmake", "--install", CMAKE, "--prefix", ROOT / "python", quiet=True)

@@ -66,6 +66,7 @@ _overridable.open_functions("rushlight", ["as_tensor", "asarray", "tensor"], to_
 
 # The functions whose modules load on first use.
 _HOMES = {
+    "qint8": "quantization",
     "compile": "compiler",
     "fit": "training",
     "kernel": "_kernel",
@@ -91,6 +92,7 @@ if _typing.TYPE_CHECKING:
     from rushlight import multiprocessing as multiprocessing
     from rushlight import numpy as numpy
     from rushlight import onnx as onnx
+    from rushlight import quantization as quantization
     from rushlight import recordio as recordio
     from rushlight import safetensors as safetensors
     from rushlight import serialization as serialization
@@ -101,6 +103,7 @@ if _typing.TYPE_CHECKING:
     from rushlight import vision as vision
     from rushlight._kernel import kernel as kernel
     from rushlight.compiler import compile as compile
+    from rushlight.quantization import qint8 as qint8
     from rushlight.serialization import load as load
     from rushlight.serialization import save as save
     from rushlight.training import fit as fit

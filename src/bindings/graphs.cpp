@@ -86,6 +86,14 @@ std::vector<std::string> input_names(const Graph& self, bool of_weights) {
   return names;
 }
 
+std::vector<bool> contiguous_inputs(const Graph& self) {
+  std::vector<bool> found;
+  for (const graph::Id input : self.inputs) {
+    if (!self.variables[input].is_steady) found.push_back(self.variables[input].model.is_contiguous());
+  }
+  return found;
+}
+
 std::vector<std::tuple<std::string, std::string, std::string>> steps_of(const Graph& self) {
   std::vector<std::tuple<std::string, std::string, std::string>> steps;
   steps.reserve(self.steps.size());
@@ -98,6 +106,8 @@ const Part part([](nb::module_& module) {
       .def("run", run, nb::arg("inputs"), "Takes the inputs and then the weights.")
       .def("input_names", [](const Graph& self) { return input_names(self, false); })
       .def("weight_names", [](const Graph& self) { return input_names(self, true); })
+      .def("contiguous_inputs", contiguous_inputs)
+      .def("output_count", [](const Graph& self) { return self.outputs.size(); })
       .def("steps", steps_of, "The name, the scope and the place of each.")
       .def("without_writes",
            [](Graph copy) {

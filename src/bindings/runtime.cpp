@@ -32,6 +32,19 @@ nb::list operator_signatures(bool with_gradient_only) {
   return signatures;
 }
 
+/// For each record, its name, and its parameters with whether they have defaults.
+nb::list operator_parameters() {
+  nb::list records;
+  for (const Op* op : all_ops()) {
+    nb::list parameters;
+    for (const Parameter& parameter : op->schema().parameters) {
+      parameters.append(nb::make_tuple(std::string(parameter.name), parameter.has_default()));
+    }
+    records.append(nb::make_tuple(std::string(op->name()), parameters));
+  }
+  return records;
+}
+
 void force_engine(const std::string& name) {
   static constexpr auto kNames = std::to_array<std::string_view>({"automatic", "onednn", "direct", "winograd"});
   const auto* found = std::ranges::find(kNames, name);
@@ -71,6 +84,7 @@ const Part part([](nb::module_& module) {
   module.def("_release_cached_memory", release_cached_memory);
   module.def("_layout_conversions", Storage::conversion_count);
   module.def("_has_hidden_layout", [](const Tensor& tensor) { return tensor.storage().layout().has_value(); });
+  module.def("_operator_parameters", operator_parameters);
   module.def("_operator_signatures", operator_signatures, nb::arg("with_gradient_only") = false);
   module.def(
       "_log_calls",

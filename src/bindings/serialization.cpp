@@ -1,9 +1,12 @@
 // What `rushlight.serialization` and `rushlight.safetensors` are built on. Python opens the files, and these parse
 // them.
+#include <nanobind/stl/vector.h>
+
 #include "bindings/casters.h"
 #include "bindings/size.h"
 #include "io/mxnet_arrays.h"
 #include "io/safetensors.h"
+#include "io/saved_graph.h"
 
 namespace rushlight::python {
 namespace {
@@ -19,6 +22,7 @@ struct Memory {
 };
 
 nb::object memory_view(Ref<Storage> storage) {
+  storage->data();  // within a compiled call, it may not have been computed yet
   return owned(PyMemoryView_FromObject(nb::cast(Memory{std::move(storage)}).ptr()));
 }
 
@@ -68,6 +72,17 @@ void write_safetensors(const nb::dict& tensors, const nb::dict& metadata, nb::ha
   io::write_safetensors(std::move(named), texts, [&](Ref<Storage> part) { write(memory_view(std::move(part))); });
 }
 
+nb::tuple read_graph(nb::handle source) {
+  io::SavedGraph saved = io::SavedGraph::read(PythonSource(source));
+  return nb::make_tuple(std::move(saved.graph), saved.weights, saved.interface);
+}
+
+void write_graph(graph::Graph graph, std::vector<Tensor> weights, std::string interface, nb::handle write) {
+  const io::SavedGraph saved{
+      .graph = std::move(graph), .weights = std::move(weights), .interface = std::move(interface)};
+  saved.write([&](Ref<Storage> part) { write(memory_view(std::move(part))); });
+}
+
 /// A list of `(values, indices, shape)` or None, and a list of names in bytes.
 nb::tuple read_mxnet_arrays(nb::handle source) {
   const io::MxnetFile file = io::read_mxnet_arrays(PythonSource(source));
@@ -94,6 +109,8 @@ const Part part([](nb::module_& module) {
   module.def("_read_safetensors", read_safetensors);
   module.def("_read_safetensors_metadata", read_safetensors_metadata);
   module.def("_write_safetensors", write_safetensors);
+  module.def("_read_graph", read_graph);
+  module.def("_write_graph", write_graph);
   module.def("_read_mxnet_arrays", read_mxnet_arrays);
 });
 

@@ -49,7 +49,6 @@ Tensor on_host(const Tensor& tensor) {
 }
 
 Ref<Storage> in_plain_order(const Ref<Storage>& storage) {
-  storage->settle();
   const std::optional<Layout> layout = storage->layout();
   if (!layout) return storage;
   if (storage->bytes() == 0) return Storage::allocate(0);

@@ -17,7 +17,9 @@ def assert_same(compiled, eager, label):
             assert (got.layout, got.requires_grad) == (want.layout, want.requires_grad), label
             assert want.layout != rushlight.strided or got.stride() == want.stride(), label
             if not want.is_meta:
-                rushlight.testing.assert_close(got, want, equal_nan=True, msg=lambda text: f"{label}: {text}")
+                # A fused sum adds in another order.
+                bounds = {"rtol": 1e-5, "atol": 1e-4} if want.dtype is rushlight.float32 else {}
+                rushlight.testing.assert_close(got, want, equal_nan=True, **bounds, msg=lambda text: f"{label}: {text}")
 
 
 def outcome(row, dtype, arrangement):

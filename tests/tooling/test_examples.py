@@ -80,13 +80,19 @@ def test_upstream_stands_in_for_debian(data, data_folder, tmp_path, monkeypatch)
     np.testing.assert_array_equal(fashion_mnist_data.load()[1].targets.numpy(), data[1].targets.numpy())
 
 
-def test_the_demo_learns_from_a_twelfth_of_the_data(data, tmp_path):
+def test_the_demo_learns_from_a_twelfth_of_the_data_and_survives_int8(data, tmp_path):
     rushlight.manual_seed(0)
     network, curves = fashion_mnist.train(Subset(data[0], range(5000)), Subset(data[1], range(1000)), epochs=1)
     assert curves.history[-1]["val_accuracy"] > 0.7
     fashion_mnist.save_picture(tmp_path / "picture.png", network, curves, data[1])
     with Image.open(tmp_path / "picture.png") as picture:
         assert picture.size == (1300, 600)
+
+    images, labels = next(iter(rushlight.utils.data.DataLoader(data[1], 4000)))
+    right = (network.eval()(images).argmax(1) == labels).sum()
+    for method in ("minmax", "entropy"):
+        quantized = rushlight.quantization.quantize(network, images[:256], method=method)
+        assert right - (quantized(images).argmax(1) == labels).sum() < 0.005 * len(labels), method
 
 
 def test_ctrl_c_stops_the_demo(data_folder):

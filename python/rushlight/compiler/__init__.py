@@ -66,9 +66,10 @@ def compile(  # type: ignore[misc]
 
 
 def disable(fn: Callable[..., Any] | None = None, recursive: bool = True, *, reason: str | None = None) -> Any:
-    """Makes a function, and all that it calls, run eagerly within a compiled one. `reason` is a note for readers."""
-    if not recursive:
-        raise NotImplementedError("disable(recursive=False) is not supported: what the function calls runs eagerly too")
+    """Makes a function, and all that it calls, run eagerly within a compiled one.
+
+    `recursive=False` permits compiling what it calls, which changes no result and is not done. `reason` is for readers.
+    """
     if fn is None:
         return disable
     if isinstance(fn, Module):
