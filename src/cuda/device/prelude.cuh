@@ -54,6 +54,10 @@ To bit_cast(From from) {
   return to;
 }
 
+inline uint32_t bits_of(float x) { return bit_cast<uint32_t>(x); }
+inline uint64_t bits_of(double x) { return bit_cast<uint64_t>(x); }
+inline uint64_t bits_of(int64_t x) { return x; }
+
 template <class T>
 T infinity() {
   return bit_cast<float>(0x7f800000);
