@@ -76,7 +76,8 @@ void undo_layout(std::byte* to, const std::byte* from, int64_t bytes, Layout lay
   const int64_t image = layout.channels * layout.positions;
   const Dims shape{bytes / layout.itemsize / image, layout.channels, layout.positions};
   const DType dtype = bits_dtype(layout.itemsize);
-  copy_strided(shape, {to, shape, {image, layout.positions, 1}, dtype}, {from, shape, {image, 1, layout.channels}, dtype});
+  copy_strided(shape, {to, shape, {image, layout.positions, 1}, dtype},
+               {from, shape, {image, 1, layout.channels}, dtype});
 }
 
 }  // namespace rushlight::cuda

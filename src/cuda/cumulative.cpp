@@ -20,7 +20,8 @@ void scan(const char* fold, DType in, DType out, ScanParameters p) {
   const DeviceKernel kernel("cuda/device/cumulative.cuh", "Scan", {fold, in, out});
   const int64_t team = p.inner > 1 ? 1 : threads_for(ceil_div(p.length, kScanRun), kWarpThreads);
   const int64_t turn = team * kScanRun;
-  const int64_t most = std::min({kThreadsToFill / (p.lines * team), p.length / (turn * kFewestTurns), team * kMostTotalsForAThread});
+  const int64_t most =
+      std::min({kThreadsToFill / (p.lines * team), p.length / (turn * kFewestTurns), team * kMostTotalsForAThread});
   p.segment_length = round_up(ceil_div(p.length, std::max<int64_t>(most, 1)), turn);
   const int64_t segments = ceil_div(p.length, p.segment_length);
   const DeviceKernel::Extent block{team, std::max(threads_for(p.lines, kScanThreads / team), kWarpThreads / team)};
@@ -40,8 +41,13 @@ void scan_tensor(const char* fold, TensorList results, const Tensor& input, int6
   const int64_t length = out.size(dim);
   const int64_t inner = out.dim() > 0 ? product(out.sizes().from(wrap_dim(dim, out.dim()) + 1)) : 1;
   scan(fold, input.dtype(), out.dtype(),
-       {.in = values.data(), .out = totals.data(), .indices = indices.data<int64_t>(), .lines = out.numel() / length,
-        .length = length, .inner = inner, .from_end = from_end});
+       {.in = values.data(),
+        .out = totals.data(),
+        .indices = indices.data<int64_t>(),
+        .lines = out.numel() / length,
+        .length = length,
+        .inner = inner,
+        .from_end = from_end});
   totals.finish();
   indices.finish();
 }
@@ -53,7 +59,8 @@ const char* fold_for(const char* name, const Launch& launch) {
 
 template <bool IsGreatest>
 void running_extreme(const Launch& launch, const Tensor& input, int64_t dim) {
-  scan_tensor(specialization("PlacedExtreme", {compute_dtype(input.dtype()), IsGreatest, true}), launch.results, input, dim);
+  scan_tensor(specialization("PlacedExtreme", {compute_dtype(input.dtype()), IsGreatest, true}), launch.results, input,
+              dim);
 }
 
 const KernelFamily family([] {

@@ -68,7 +68,8 @@ void run(const Launch& launch, std::string_view source, TensorList tensors, Tens
     if (is_stored(output)) {
       outputs.push_back(opened.emplace_back(Opened::write(tensor)));
     } else {
-      totals.push_back({fold_for(output, program->dtype_of(output.value)), {reduced.emplace_back(tensor, shape, dims)}});
+      totals.push_back(
+          {fold_for(output, program->dtype_of(output.value)), {reduced.emplace_back(tensor, shape, dims)}});
     }
   }
   if (totals.empty()) return for_each_element(function_of(*program), shape, outputs, inputs);

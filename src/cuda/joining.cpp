@@ -36,7 +36,8 @@ bool try_join_rows(const Strided& target, List<Strided> pieces, int64_t dim, boo
   int64_t blocks = 0;
   for (const Strided& piece : pieces) {
     const auto width = static_cast<uint32_t>(product(piece.sizes) / rows * unit / bytes);
-    p.pieces[p.count++] = {piece.data, static_cast<uint32_t>(blocks), column, width, static_cast<uint32_t>(rows * width)};
+    p.pieces[p.count++] = {piece.data, static_cast<uint32_t>(blocks), column, width,
+                           static_cast<uint32_t>(rows * width)};
     column += width;
     blocks += ceil_div(rows * width, kJoinThreads * kJoinDepth);
     if (p.count < kMostPieces && &piece != &pieces.back()) continue;

@@ -58,8 +58,8 @@ void run(Nest& nest) {
     return run_sweep(nest, nest.operands[0].role == Nest::Role::Output);
   }
   // Hardly any tensor has more axes that won't merge, so the host walks the shortest of them.
-  const int64_t shortest = std::ranges::min_element(nest.kept.begin() + 1, nest.kept.end(), {}, &Nest::Dimension::size) -
-                           nest.kept.begin();
+  const int64_t shortest =
+      std::ranges::min_element(nest.kept.begin() + 1, nest.kept.end(), {}, &Nest::Dimension::size) - nest.kept.begin();
   const Nest::Dimension outer = nest.kept[shortest];
   nest.kept.erase(shortest);
   for (int64_t index = 0; index < outer.size; ++index) {

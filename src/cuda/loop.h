@@ -53,7 +53,9 @@ struct Input {
   Input(const Faults& faults) : Input(value("Faults", faults)) {}
 
   /// The offset that an operand with these strides would have, as an int32 or an int64.
-  static Input positions(Ints sizes, Ints strides) { return {Kind::Positions, {nullptr, sizes, strides, DType::UInt8}}; }
+  static Input positions(Ints sizes, Ints strides) {
+    return {Kind::Positions, {nullptr, sizes, strides, DType::UInt8}};
+  }
   // These are the same at every element.
   static Input number(Scalar number, DType dtype);
   static Input integer(int64_t value) { return number(value, DType::Int64); }

@@ -111,7 +111,8 @@ int64_t Nest::widest_vector(const Dimension& dimension) const {
   if (is_small() || !operands[0].is_streamed()) return 1;
   int64_t width = kMostLanes;
   for (int64_t i = 0; i < operands.size(); ++i) {
-    if (operands[i].is_streamed() && dimension.steps[i] == 1) width = std::min(width, kVectorBytes / operands[i].unit());
+    if (operands[i].is_streamed() && dimension.steps[i] == 1)
+      width = std::min(width, kVectorBytes / operands[i].unit());
   }
   const bool may_leave_a_rest = totals_.empty() && kept.size() == 1;
   while (width > 1 && !(is_adjacent(0, dimension, width) && (may_leave_a_rest || dimension.size % width == 0)))
@@ -214,8 +215,9 @@ DeviceKernel Nest::compile(const char* header, const char* kernel,
   const auto write = [&] {
     std::string named = specialization(kernel, arguments);
     named.insert(named.find('<') + 1, "Body, ");
-    return DeviceKernel::Source{text(kernel, "_", function_.name), text("#include \"", header, "\"\n", function_.source,
-                                                                        "\n", write_body(), "using Main = ", named, ";")};
+    return DeviceKernel::Source{
+        text(kernel, "_", function_.name),
+        text("#include \"", header, "\"\n", function_.source, "\n", write_body(), "using Main = ", named, ";")};
   };
   return {key, write};
 }

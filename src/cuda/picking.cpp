@@ -36,7 +36,8 @@ class Indices {
   /// Adds what the device's functions end with, for an indexed tensor of these sizes and strides.
   void append_to(Inputs& inputs, const Op& op, Ints sizes, Ints strides) const {
     inputs.push_back(faults_of(op));
-    const FaultKind fault = picking_.bounds == Picking::Bounds::Elementwise ? FaultKind::ElementIndex : FaultKind::Index;
+    const FaultKind fault =
+        picking_.bounds == Picking::Bounds::Elementwise ? FaultKind::ElementIndex : FaultKind::Index;
     for (const One& one : all_) {
       const Ruler ruler{sizes.empty() ? 1 : sizes[one.dim], sizes.empty() ? 0 : strides[one.dim],
                         static_cast<int32_t>(one.dim), fault, picking_.bounds == Picking::Bounds::Wrapping};
@@ -90,7 +91,8 @@ struct Movement {
   }
 
   static bool are_even_but(const Dims& strides, int64_t except) {
-    return std::ranges::all_of(strides, [&](const int64_t& stride) { return &stride == &strides[except] || stride % 2 == 0; });
+    return std::ranges::all_of(strides,
+                               [&](const int64_t& stride) { return &stride == &strides[except] || stride % 2 == 0; });
   }
   static void halve_but(Dims& strides, int64_t except) {
     for (int64_t& stride : strides) stride /= &stride == &strides[except] ? 1 : 2;
@@ -119,9 +121,9 @@ void combine_atomically(const Op& op, const Tensor& target, const Picking& picki
   const DenseOutput totals(target, wide, strides, true);
   const Dims value_strides = strides_as_picked(values, picking.sizes.size());
   const Dims steps = picking.strides_over(strides);
-  Inputs inputs{Strided(values.data, picking.sizes, value_strides, values.dtype), Input::value(fold_for(combining.how, wide), 0),
-                Input::number(combining.factor, wide), Input::positions(picking.sizes, steps),
-                Input::pointer(totals.data(), wide)};
+  Inputs inputs{Strided(values.data, picking.sizes, value_strides, values.dtype),
+                Input::value(fold_for(combining.how, wide), 0), Input::number(combining.factor, wide),
+                Input::positions(picking.sizes, steps), Input::pointer(totals.data(), wide)};
   indices.append_to(inputs, op, target.sizes(), strides);
   for_each_element({"fold_into_picked", kSource}, picking.sizes, {}, inputs);
   totals.finish();
@@ -143,9 +145,9 @@ void combine_in_order(const Op& op, const Tensor& target, const Picking& picking
   const Scratch origins(count * itemsize(DType::Int64));
   Inputs inputs{Input::positions(entries, steps), Input::positions(entries, value_steps)};
   indices.append_to(inputs, op, target.sizes(), elements.strides());
-  for_each_element({"find_place", kSource}, entries,
-                   {{places.data(), entries, row_major, place_dtype}, {origins.data(), entries, row_major, DType::Int64}},
-                   inputs);
+  for_each_element(
+      {"find_place", kSource}, entries,
+      {{places.data(), entries, row_major, place_dtype}, {origins.data(), entries, row_major, DType::Int64}}, inputs);
   const Ranking sorted = rank_rows(places.data(), place_dtype, 1, count, count, false);
 
   Dims shape{count};
@@ -160,13 +162,13 @@ void combine_in_order(const Op& op, const Tensor& target, const Picking& picking
   Dims ranks(shape.size(), 0);
   ranks[0] = 1;
   const DType wide = compute_dtype(target.dtype());
-  for_each_element({"fold_in_order", kSource}, shape, {},
-                   {Input::positions(shape, slice_steps), Input::positions(shape, slice_value_steps),
-                    Input::positions(shape, ranks), Input::value(fold_for(combining.how, wide), 0),
-                    Input::number(combining.factor, wide), Input::integer(count),
-                    Input::pointer(sorted.entries.data(), sorted.dtype), Input::pointer(places.data(), place_dtype),
-                    Input::pointer(origins.data(), DType::Int64), Input::pointer(elements.data(), target.dtype()),
-                    Input::pointer(values.data, values.dtype)});
+  for_each_element(
+      {"fold_in_order", kSource}, shape, {},
+      {Input::positions(shape, slice_steps), Input::positions(shape, slice_value_steps), Input::positions(shape, ranks),
+       Input::value(fold_for(combining.how, wide), 0), Input::number(combining.factor, wide), Input::integer(count),
+       Input::pointer(sorted.entries.data(), sorted.dtype), Input::pointer(places.data(), place_dtype),
+       Input::pointer(origins.data(), DType::Int64), Input::pointer(elements.data(), target.dtype()),
+       Input::pointer(values.data, values.dtype)});
 }
 
 }  // namespace
@@ -192,8 +194,9 @@ void write_picked(const Op& op, const Tensor& target, const Picking& picking, co
   const Opened elements = Opened::write(target);
   const Movement movement(picking, elements, listed);
   const Dims steps = picking.strides_over(movement.indexed_strides);
-  Inputs inputs{values.is_tensor() ? Input(Strided(listed.data, movement.shape, movement.listed_strides, movement.dtype))
-                                   : number_as_bits(values.scalar(), target.dtype()),
+  Inputs inputs{values.is_tensor()
+                    ? Input(Strided(listed.data, movement.shape, movement.listed_strides, movement.dtype))
+                    : number_as_bits(values.scalar(), target.dtype()),
                 Input::positions(movement.shape, steps), Input::pointer(elements.data(), movement.dtype)};
   indices.append_to(inputs, op, target.sizes(), movement.indexed_strides);
   for_each_element({"write_picked", kSource}, movement.shape, {}, inputs);

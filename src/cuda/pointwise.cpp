@@ -62,7 +62,8 @@ Tensors run(const Launch& launch, Args args) {
   const Tensor& out = launch.results[0];
   const DType dtype = operand_dtype(op, args);
   if (is_complex(dtype) || is_complex(out.dtype())) return through_cpu(launch, args);
-  const char* name = remembered_text(Key("operator", op.id()), [&] { return text("compute_", op.name().substr(op.name().starts_with('_') ? 1 : 0)); });
+  const char* name = remembered_text(
+      Key("operator", op.id()), [&] { return text("compute_", op.name().substr(op.name().starts_with('_') ? 1 : 0)); });
   Key key(name, dtype);
   SmallVector<Route, 8> routes;
   SmallVector<Opened, 4> tensors;

@@ -26,8 +26,11 @@ class Pooling {
   /// `read` is the array that the function reads besides the choices, which are never misaligned.
   void run(const char* function, Makes makes, DType dtype, const void* read, List<Input> arguments) const {
     constexpr int64_t kVectorBytes = 16;
-    int64_t width = order == Order::ChannelsLast && makes != Makes::Indices ? std::min<int64_t>(kVectorBytes / itemsize(dtype), 8) : 1;
-    while (input_sizes_[1] % width != 0 || reinterpret_cast<intptr_t>(read) % (width * itemsize(dtype)) != 0) width /= 2;
+    int64_t width = order == Order::ChannelsLast && makes != Makes::Indices
+                        ? std::min<int64_t>(kVectorBytes / itemsize(dtype), 8)
+                        : 1;
+    while (input_sizes_[1] % width != 0 || reinterpret_cast<intptr_t>(read) % (width * itemsize(dtype)) != 0)
+      width /= 2;
     Dims inputs(input_sizes_);
     inputs[1] /= width;
     Dims outputs{inputs[0], inputs[1]};
@@ -39,7 +42,8 @@ class Pooling {
     std::fill(plane_steps.begin() + 2, plane_steps.end(), 0);
 
     Inputs all{Input::positions(shape, makes == Makes::Inputs ? input_steps : output_steps),
-               Input::positions(shape, plane_steps), Input::number(0, index_dtype()), Input::constant(static_cast<int>(width))};
+               Input::positions(shape, plane_steps), Input::number(0, index_dtype()),
+               Input::constant(static_cast<int>(width))};
     all.extend(arguments);
     Dims unit_steps(2 * shape.size(), 0);
     unit_steps[shape.size()] = 1;

@@ -14,7 +14,8 @@ namespace rushlight::cuda {
 namespace {
 
 constexpr DeviceFunction kKeepUpTo{
-    "keep_up_to", "template <class T> void keep_up_to(T& y, T x, int64_t place, int64_t last) { y = place <= last ? x : T(); }"};
+    "keep_up_to",
+    "template <class T> void keep_up_to(T& y, T x, int64_t place, int64_t last) { y = place <= last ? x : T(); }"};
 
 void flip(const Tensor& out, const Tensor& input, Ints dims) {
   const DimSet flipped(dims, input.dim());

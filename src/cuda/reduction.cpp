@@ -21,7 +21,8 @@ constexpr int64_t kMostPartsAcross = 256;
 /// A block is `groups` teams. Each team has a result, or a vector of them.
 struct Teams {
   Teams(int64_t members, int64_t all_groups)
-      : size(members), groups(std::max(threads_for(all_groups, kReductionThreads / size), ceil_div(kWarpThreads, size))) {}
+      : size(members),
+        groups(std::max(threads_for(all_groups, kReductionThreads / size), ceil_div(kWarpThreads, size))) {}
 
   DeviceKernel::Extent block(bool is_along) const { return {is_along ? size : groups, is_along ? groups : size}; }
 

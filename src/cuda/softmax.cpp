@@ -21,7 +21,8 @@ void run(const char* kernel, bool is_log, const Tensor& out, const Tensor& input
 
 template <bool IsLog>
 void implement_pair(const Op& op, const Op& backward_op) {
-  implement(op, [](const Tensor& out, const Tensor& input, int64_t dim) { run("Softmax", IsLog, out, input, {}, dim); });
+  implement(op,
+            [](const Tensor& out, const Tensor& input, int64_t dim) { run("Softmax", IsLog, out, input, {}, dim); });
   implement(backward_op, [](const Tensor& out, const Tensor& grad, const Tensor& output, int64_t dim) {
     run("SoftmaxBackward", IsLog, out, output, grad, dim);
   });

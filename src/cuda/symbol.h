@@ -31,9 +31,15 @@ template <class T>
 struct Condition {
   int variable;
 
-  friend Condition operator&(Condition a, Condition b) { return {Listing::define("$0 && $1", {a.variable, b.variable})}; }
-  friend Condition operator|(Condition a, Condition b) { return {Listing::define("$0 || $1", {a.variable, b.variable})}; }
-  friend Condition operator^(Condition a, Condition b) { return {Listing::define("$0 != $1", {a.variable, b.variable})}; }
+  friend Condition operator&(Condition a, Condition b) {
+    return {Listing::define("$0 && $1", {a.variable, b.variable})};
+  }
+  friend Condition operator|(Condition a, Condition b) {
+    return {Listing::define("$0 || $1", {a.variable, b.variable})};
+  }
+  friend Condition operator^(Condition a, Condition b) {
+    return {Listing::define("$0 != $1", {a.variable, b.variable})};
+  }
   friend Condition operator!(Condition a) { return {Listing::define("!$0", {a.variable})}; }
 };
 
@@ -51,7 +57,10 @@ struct Symbol : Variable {
   template <class Number>
     requires std::is_arithmetic_v<Number>
   Symbol(Number value)
-      : Variable{Listing::define_literal(kIsInteger ? "int64_t" : sizeof(T) == 4 ? "float" : "double", value)} {}
+      : Variable{Listing::define_literal(kIsInteger       ? "int64_t"
+                                         : sizeof(T) == 4 ? "float"
+                                                          : "double",
+                                         value)} {}
 
   template <class... Operands>
   static Symbol of(const char* expression, Operands... operands) {
@@ -78,7 +87,9 @@ struct Symbol : Variable {
   friend Condition<T> operator>=(Symbol a, Symbol b) { return test("$0 >= $1", a, b); }
 
   friend Condition<T> is_nan(Symbol x) { return test("$0 != $1", x, x); }
-  friend Symbol mul_add(Symbol a, Symbol b, Symbol c) { return kIsInteger ? a * b + c : of("fma($0, $1, $2)", a, b, c); }
+  friend Symbol mul_add(Symbol a, Symbol b, Symbol c) {
+    return kIsInteger ? a * b + c : of("fma($0, $1, $2)", a, b, c);
+  }
   friend Symbol greater(Symbol a, Symbol b) { return of("greater($0, $1)", a, b); }
   friend Symbol lesser(Symbol a, Symbol b) { return of("lesser($0, $1)", a, b); }
   friend Symbol abs(Symbol x) { return of(kIsInteger ? "$0 < 0 ? -$0 : $0" : "fabs($0)", x); }

@@ -38,7 +38,9 @@ struct Scan {
     const int64_t origin = line / p.inner * p.length * p.inner + line % p.inner;
     const int64_t start = blockIdx.y * p.segment_length;
     const int64_t end = line < p.lines ? lesser(start + p.segment_length, p.length) : 0;
-    const auto offset_of = [&](int64_t index) { return origin + (p.from_end ? p.length - 1 - index : index) * p.inner; };
+    const auto offset_of = [&](int64_t index) {
+      return origin + (p.from_end ? p.length - 1 - index : index) * p.inner;
+    };
     const auto merge = [](State a, State b) { return Fold::merge(a, b); };
     State* totals = static_cast<State*>(p.totals) + line;
 
@@ -54,7 +56,8 @@ struct Scan {
       State run[kScanRun];
 #pragma unroll
       for (int i = 0; i < kScanRun; ++i) {
-        run[i] = first + i < end ? state_of(static_cast<const In*>(p.in)[offset_of(first + i)], first + i) : Fold::start();
+        run[i] =
+            first + i < end ? state_of(static_cast<const In*>(p.in)[offset_of(first + i)], first + i) : Fold::start();
         if (i > 0) run[i] = merge(run[i - 1], run[i]);
       }
       State before = carried;

@@ -148,7 +148,8 @@ struct Values {
   typename Line::Number filler;
   typename Line::Lanes held[Line::kSlots > 0 ? Line::kSlots : 1];
 
-  Values(const Line& along, const T* first, typename Line::Number beyond) : line(along), elements(first), filler(beyond) {
+  Values(const Line& along, const T* first, typename Line::Number beyond)
+      : line(along), elements(first), filler(beyond) {
     if constexpr (Line::kSlots > 0)
       line.template for_each<true>([&](int slot, int at) { held[slot] = line.load(elements, at, filler); });
   }

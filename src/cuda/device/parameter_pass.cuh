@@ -17,7 +17,8 @@ struct ParameterPass {
   static void update(Rule& rule, const PassMember& member, int64_t first) {
     Vector<T, Width> vectors[Rule::kArrays];
 #pragma unroll
-    for (int i = 0; i < Rule::kArrays; ++i) vectors[i] = Vector<T, Width>::load(static_cast<T*>(member.arrays[i]) + first);
+    for (int i = 0; i < Rule::kArrays; ++i)
+      vectors[i] = Vector<T, Width>::load(static_cast<T*>(member.arrays[i]) + first);
 #pragma unroll
     for (int lane = 0; lane < Width; ++lane) {
       Wide<T> values[Rule::kArrays];
@@ -39,10 +40,12 @@ struct ParameterPass {
     const int count = lesser<int64_t>(member.count - start, kPassElements);
     bool is_aligned = true;
 #pragma unroll
-    for (int i = 0; i < Rule::kArrays; ++i) is_aligned &= Vector<T, kWidth>::can_start_at(static_cast<T*>(member.arrays[i]));
+    for (int i = 0; i < Rule::kArrays; ++i)
+      is_aligned &= Vector<T, kWidth>::can_start_at(static_cast<T*>(member.arrays[i]));
     const int in_vectors = is_aligned ? count / kWidth * kWidth : 0;
     Rule rule(p.options, member);
-    for (int i = threadIdx.x * kWidth; i < in_vectors; i += kPassThreads * kWidth) update<kWidth>(rule, member, start + i);
+    for (int i = threadIdx.x * kWidth; i < in_vectors; i += kPassThreads * kWidth)
+      update<kWidth>(rule, member, start + i);
     for (int i = in_vectors + threadIdx.x; i < count; i += kPassThreads) update<1>(rule, member, start + i);
     if constexpr (requires { rule.finish(p); }) rule.finish(p);
   }
@@ -56,7 +59,8 @@ struct Sgd {
   const SgdOptions& o;
   bool is_fresh;
 
-  Sgd(const PassParameters::Options& options, const PassMember& member) : o(options.sgd), is_fresh(member.terms[0] != 0) {}
+  Sgd(const PassParameters::Options& options, const PassMember& member)
+      : o(options.sgd), is_fresh(member.terms[0] != 0) {}
   void apply(T* values) const {
     T direction = o.maximize ? -values[1] : values[1];
     // Skipped rather than multiplied by 0, which would turn an infinite parameter into NaN.

@@ -1,5 +1,5 @@
-// Functions that take `indices` end with an entry and a `Ruler` for each indexed dimension. Every entry is checked as it
-// is used, and one that is out of bounds is reported and touches nothing.
+// Functions that take `indices` end with an entry and a `Ruler` for each indexed dimension. Every entry is checked as
+// it is used, and one that is out of bounds is reported and touches nothing.
 #pragma once
 
 #include "cuda/device/faults.cuh"
@@ -76,7 +76,8 @@ void fold_in_order(int64_t offset, int64_t value_offset, int64_t rank, Fold, typ
   while ((step /= 2) > 0) last += last + step < count && sorted[2 * (last + step) + 1] == key ? step : 0;
   Number total = cast<Number>(elements[place + offset]);
 #pragma unroll 4
-  for (; rank <= last; ++rank) total = Fold::merge(total, factor * cast<Number>(values[origins[sorted[2 * rank]] + value_offset]));
+  for (; rank <= last; ++rank)
+    total = Fold::merge(total, factor * cast<Number>(values[origins[sorted[2 * rank]] + value_offset]));
   assign(elements[place + offset], total);
 }
 

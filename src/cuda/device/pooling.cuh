@@ -103,7 +103,8 @@ using Pooled = decltype(widen(T()) + 0LL);
 
 /// The first of equal values wins, and so does the last NaN. `choices` may be null.
 template <int Width, class Index, class T, class Choice>
-void max_pool(int64_t own, int64_t plane, Index, Constant<Width>, T* out, const T* in, Choice* choices, T least, auto... places) {
+void max_pool(int64_t own, int64_t plane, Index, Constant<Width>, T* out, const T* in, Choice* choices, T least,
+              auto... places) {
   Vector<T, Width> best;
   Vector<Choice, Width> chosen{};
 #pragma unroll
@@ -125,7 +126,8 @@ void max_pool(int64_t own, int64_t plane, Index, Constant<Width>, T* out, const 
 
 /// The axes' input steps are those of a row-major plane.
 template <int Width, class Index, class Choice>
-void max_pool_indices(int64_t own, int64_t, Index, Constant<Width>, int64_t* out, const Choice* choices, auto... places) {
+void max_pool_indices(int64_t own, int64_t, Index, Constant<Width>, int64_t* out, const Choice* choices,
+                      auto... places) {
   int64_t index = -1;
   const Index choice = choices[own];
   for_each_input<Index>({0}, [&](Link<Index> link) { index = link.place == choice ? link.offset : index; }, places...);
@@ -155,8 +157,8 @@ void max_pool_backward(int64_t own, int64_t plane, Index, Constant<Width>, T* ou
 }
 
 template <int Width, class Index, class T>
-void avg_pool(int64_t own, int64_t plane, Index, Constant<Width>, T* out, const T* in, int64_t counts_padding, int64_t divisor,
-              auto... places) {
+void avg_pool(int64_t own, int64_t plane, Index, Constant<Width>, T* out, const T* in, int64_t counts_padding,
+              int64_t divisor, auto... places) {
   Pooled<T> totals[Width] = {};
   const auto add = [&](Link<Index> link) {
     const auto values = Vector<T, Width>::load(in + int64_t{link.offset} * Width);
@@ -171,8 +173,8 @@ void avg_pool(int64_t own, int64_t plane, Index, Constant<Width>, T* out, const 
 }
 
 template <int Width, class Index, class T>
-void avg_pool_backward(int64_t own, int64_t plane, Index, Constant<Width>, T* out, const T* grad, int64_t counts_padding,
-                       int64_t divisor, auto... places) {
+void avg_pool_backward(int64_t own, int64_t plane, Index, Constant<Width>, T* out, const T* grad,
+                       int64_t counts_padding, int64_t divisor, auto... places) {
   Wide<T> totals[Width] = {};
   const auto add = [&](Link<Index> link) {
     const auto grads = Vector<T, Width>::load(grad + int64_t{link.offset} * Width);

@@ -82,7 +82,8 @@ struct SoftmaxBackward {
       const auto grads = g(slot, first);
       const auto values = IsLog ? grads : y(slot, first);
 #pragma unroll
-      for (int lane = 0; lane < Line::kWidth; ++lane) sum = IsLog ? sum + grads[lane] : fma(grads[lane], values[lane], sum);
+      for (int lane = 0; lane < Line::kWidth; ++lane)
+        sum = IsLog ? sum + grads[lane] : fma(grads[lane], values[lane], sum);
     });
     sum = line.merge(sum, Adding());
     line.for_each([&](int slot, auto first) {

@@ -92,7 +92,8 @@ struct Site {
 
   template <int Operand, Reach How>
   Index position(int slot, int lane) const {
-    return static_cast<Index>(p.operands[Operand].origin) + offsets[slot].of[Operand] + lane * lane_step<Operand, How>();
+    return static_cast<Index>(p.operands[Operand].origin) + offsets[slot].of[Operand] +
+           lane * lane_step<Operand, How>();
   }
 
   template <int Operand, class T, Reach How>

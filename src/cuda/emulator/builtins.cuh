@@ -9,12 +9,10 @@ extern rushlight::cuda::emulator::Image rushlight_image;
 }
 
 #define RUSHLIGHT_MACHINE (*rushlight_image.machine)
-#define RUSHLIGHT_ENTRY(name, Kernel)                                                             \
-  static void run_thread(const void* parameters) {                                                \
-    Kernel::run(*static_cast<const Kernel::Parameters*>(parameters));                             \
-  }                                                                                               \
-  rushlight::cuda::emulator::Image rushlight_image{#name,       run_thread, Kernel::kMostThreads, \
-                                                   sizeof(Kernel::Parameters), __bss_start, _end};
+#define RUSHLIGHT_ENTRY(name, Kernel)                                                                                  \
+  static void run_thread(const void* parameters) { Kernel::run(*static_cast<const Kernel::Parameters*>(parameters)); } \
+  rushlight::cuda::emulator::Image rushlight_image{                                                                    \
+      #name, run_thread, Kernel::kMostThreads, sizeof(Kernel::Parameters), __bss_start, _end};
 
 #define threadIdx RUSHLIGHT_MACHINE.thread
 #define blockIdx RUSHLIGHT_MACHINE.block
@@ -58,10 +56,10 @@ inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b)
   return static_cast<unsigned __int128>(a) * b >> 64;
 }
 
-#define RUSHLIGHT_UNARY(name)                                \
+#define RUSHLIGHT_UNARY(name)                                   \
   inline float name(float x) { return __builtin_##name##f(x); } \
   inline double name(double x) { return __builtin_##name(x); }
-#define RUSHLIGHT_BINARY(name)                                            \
+#define RUSHLIGHT_BINARY(name)                                              \
   inline float name(float x, float y) { return __builtin_##name##f(x, y); } \
   inline double name(double x, double y) { return __builtin_##name(x, y); }
 

@@ -28,7 +28,8 @@ constexpr size_t kMostSharedBytes = size_t{48} << 10U;
 enum class State : uint8_t { New, InWarp, AtBarrier, Done };
 
 struct Fiber {
-  std::unique_ptr<std::array<std::byte, kStackBytes>> stack = std::make_unique_for_overwrite<std::array<std::byte, kStackBytes>>();
+  std::unique_ptr<std::array<std::byte, kStackBytes>> stack =
+      std::make_unique_for_overwrite<std::array<std::byte, kStackBytes>>();
   std::jmp_buf start;
   std::jmp_buf paused;
   State state = State::New;

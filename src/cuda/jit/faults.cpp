@@ -18,9 +18,11 @@ Error error_for(const FaultRecord& fault) {
   switch (fault.kind) {
     case FaultKind::Target:
       return error(ErrorKind::Index, "Target ", fault.value, " is out of bounds for ", fault.size, " classes");
-    case FaultKind::DivisionByZero: return error(ErrorKind::Runtime, "ZeroDivisionError: an integer was divided by zero");
+    case FaultKind::DivisionByZero:
+      return error(ErrorKind::Runtime, "ZeroDivisionError: an integer was divided by zero");
     case FaultKind::Probability:
-      return error(ErrorKind::Runtime, "expected a probability from 0 to 1, but got ", std::bit_cast<double>(fault.value));
+      return error(ErrorKind::Runtime, "expected a probability from 0 to 1, but got ",
+                   std::bit_cast<double>(fault.value));
     default:
       return error(fault.kind == FaultKind::Index ? ErrorKind::Index : ErrorKind::Runtime, "index ", fault.value,
                    " is out of bounds for dimension ", fault.dim, " with size ", fault.size);

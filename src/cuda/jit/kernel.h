@@ -37,7 +37,9 @@ class Key {
   void add(Parts... parts) {
     (words_.push_back(word(parts)), ...);
   }
-  std::string_view bytes() const { return {reinterpret_cast<const char*>(words_.data()), words_.size() * sizeof(int64_t)}; }
+  std::string_view bytes() const {
+    return {reinterpret_cast<const char*>(words_.data()), words_.size() * sizeof(int64_t)};
+  }
 
  private:
   static int64_t word(const char* text) { return reinterpret_cast<intptr_t>(text); }
