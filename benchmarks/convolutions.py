@@ -2,7 +2,7 @@
 
 Prints GFLOP/s, counting the arithmetic of a direct convolution whatever the method. oneDNN's figures include
 repacking the weight, as a training step must. The last figure is for compiled inference: the output from a weight
-that is already packed, with a norm and ReLU.
+that is already packed, with a norm and ReLU, of an input that has been through ReLU.
 """
 
 import argparse
@@ -50,7 +50,7 @@ def passes(batch: int, layer: tuple[int, ...], engines: list[str]) -> tuple[floa
     options = ((stride, stride), (kernel // 2, kernel // 2), (1, 1), groups)
     x, w = channels_last(batch, inputs, side, side), channels_last(outputs, inputs // groups, kernel, kernel)
     grad = ops._convolution(x, w, None, *options)
-    line, packed = rushlight.ones(outputs), {}
+    rectified, line, packed = x.relu(), rushlight.ones(outputs), {}
     for engine in engines:
         rushlight._C._force_engine(engine)
         packed[engine] = ops._pack_filters(w, x.shape, *options)
@@ -58,7 +58,7 @@ def passes(batch: int, layer: tuple[int, ...], engines: list[str]) -> tuple[floa
         lambda _: ops._convolution(x, w, None, *options),
         lambda _: ops._convolution_input_gradient(grad, w, x.shape, *options),
         lambda _: ops._convolution_weight_gradient(grad, x, w.shape, *options),
-        lambda engine: ops._fused_convolution(x, w, packed[engine], *options, line, line, None, "relu"),
+        lambda engine: ops._fused_convolution(rectified, w, packed[engine], *options, line, line, None, "relu"),
     ]
 
 

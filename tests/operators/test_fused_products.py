@@ -73,8 +73,8 @@ class _Epilogue:
         np.testing.assert_allclose(to_numpy(result), self.want, rtol=0, atol=bound * self.size, err_msg=str(label))
 
 
-def _check_convolution(rng, shape, filters, options, bound, dtype="float32"):
-    x = rng.standard_normal(shape).astype(dtype)
+def _check_convolution(rng, shape, filters, options, bound, dtype="float32", floor=-np.inf):
+    x = rng.standard_normal(shape).astype(dtype).clip(floor)
     w = (rng.standard_normal(filters) / np.sqrt(np.prod(filters[1:]))).astype(dtype)
     epilogue = _Epilogue(rng, F.conv2d(*(torch.from_numpy(a).double() for a in (x, w)), None, *options), 1, dtype)
     x, w = to_framework(rushlight, x), to_framework(rushlight, w)
@@ -123,6 +123,37 @@ def test_threads_take_turns_at_many_pixels(size):
             ((1, 1), (size // 2,) * 2, (1, 1), 1),
             3e-6,
         )
+
+
+@pytest.mark.parametrize("threads", [1, 2, 3])
+def test_random_convolutions_of_rectified_images_match_float64(threads):
+    rng = np.random.default_rng(threads)
+    for _ in range(20):
+        size, groups = int(rng.choice([1, 1, 3])), int(rng.choice([1, 1, 2]))
+        inputs, outputs = int(rng.integers(5, 1200 // size**2)), 16 * int(rng.integers(4, 15))
+        shape, options = (2, groups * inputs, *_pair(rng, 4, 22)), (_pair(rng, 1, 2), (size // 2,) * 2, (1, 1), groups)
+        with engine("direct", threads):
+            _check_convolution(rng, shape, (groups * outputs, inputs, size, size), options, 3e-6, floor=0)
+
+
+@pytest.mark.parametrize(("rows", "depth", "threads"), [(13, 40, 1), (50, 1100, 2), (13, 4000, 5), (900, 70, 1)])
+def test_skipping_zeros_changes_no_bit_and_hides_no_nan(rows, depth, threads):
+    rng = np.random.default_rng(rows)
+    x, w = rng.standard_normal((rows, depth)).clip(0), rng.standard_normal((112, depth))
+    x[3, -1], x[5, 0] = np.nan, 0
+
+    def multiply():
+        left, right = (to_framework(rushlight, array, "float32") for array in (x, w))
+        with engine("direct", threads):
+            return to_numpy(ops._fused_product(left, right, ops._pack_factor(right, rows, True), True))
+
+    skipping = multiply()
+    # An infinity in the weight makes every term count.
+    w[0, 0] = np.inf
+    complete = multiply()
+    assert np.isnan(skipping[3]).all()
+    assert np.isnan(complete[5, 0])
+    np.testing.assert_array_equal(skipping[:, 1:], complete[:, 1:])
 
 
 def test_the_library_takes_a_large_batch_in_shares():

@@ -22,7 +22,7 @@ HWY_INLINE void add_to_tile(Pack<T> (&sums)[Rows][Vectors], const T* from, int64
                             int64_t lanes = Pack<T>::kLanes) {
 #pragma GCC unroll 6
   for (size_t row = 0; row < Rows; ++row) {
-#pragma GCC unroll 4
+#pragma GCC unroll 12
     for (size_t v = 0; v < Vectors; ++v)
       sums[row][v] = sums[row][v] + Pack<T>::load(from + row * stride + v * Pack<T>::kLanes, lanes);
   }
@@ -33,7 +33,7 @@ HWY_INLINE void store_tile(const Pack<T> (&sums)[Rows][Vectors], T* to, int64_t 
                            int64_t lanes = Pack<T>::kLanes) {
 #pragma GCC unroll 6
   for (size_t row = 0; row < Rows; ++row) {
-#pragma GCC unroll 4
+#pragma GCC unroll 12
     for (size_t v = 0; v < Vectors; ++v) sums[row][v].store(to + row * stride + v * Pack<T>::kLanes, lanes);
   }
 }
@@ -45,7 +45,7 @@ HWY_INLINE void finish_tile(const Epilogue<T>& epilogue, Pack<T> (&sums)[Rows][V
                             int64_t stride, int64_t column, int64_t lanes = Pack<T>::kLanes) {
   using V = Pack<T>;
   if (epilogue.scale != nullptr || epilogue.shift != nullptr) {
-#pragma GCC unroll 4
+#pragma GCC unroll 12
     for (size_t v = 0; v < Vectors; ++v) {
       const V scale = epilogue.scale != nullptr ? V::load(epilogue.scale + column + v * V::kLanes, lanes) : V(1);
       const V shift = epilogue.shift != nullptr ? V::load(epilogue.shift + column + v * V::kLanes, lanes) : V(-0.0);

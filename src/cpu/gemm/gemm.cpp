@@ -1,6 +1,7 @@
 #include "cpu/gemm/gemm.h"
 
 #include <atomic>
+#include <cmath>
 #include <cstring>
 #include <limits>
 
@@ -8,6 +9,7 @@
 #include "core/threads.h"
 #include "cpu/gemm/epilogue.h"
 #include "cpu/gemm/packed.h"
+#include "cpu/gemm/skipping.h"
 #include "cpu/gemm/thin.h"
 
 namespace rushlight::cpu {
@@ -23,25 +25,13 @@ constexpr int64_t kBandRows = 8 * kTileRows;
 constexpr double kWorkForAThread = 1 << 17;
 constexpr double kWorkForPacking = 512;
 
-struct Range {
-  int64_t begin;
-  int64_t size;
-
-  int64_t end() const { return begin + size; }
-};
+using Range = ProductShare::Range;
 
 /// Part `index` of `parts` nearly equal ones, which start at multiples of `unit`.
 Range part_of(int64_t total, int64_t unit, int64_t parts, int64_t index) {
   const int64_t units = ceil_div(total, unit);
   const int64_t begin = units * index / parts * unit;
   return {begin, std::min(total, units * (index + 1) / parts * unit) - begin};
-}
-
-/// Of a product, or of a share of it with this depth. A factor that is ready packed has fixed blocks.
-template <class T>
-int64_t block_depth_of(const Product<T>& product, int64_t depth) {
-  const bool is_packed = product.packed_b != nullptr;
-  return block_depth_for(is_packed ? product.k : depth, is_packed, product.a.gathered != nullptr);
 }
 
 /// One thread's share of a product.
@@ -172,6 +162,14 @@ class BlockedProduct {
   T* band_;
 };
 
+template <class T>
+void multiply_share(const Product<T>& product, const ProductShare& share) {
+  if constexpr (std::is_same_v<T, float>) {
+    if (product.packed_b != nullptr && try_skipping_zeros(product, share)) return;
+  }
+  BlockedProduct<T>(product, share.rows, share.columns, share.depth).run();
+}
+
 /// How many ways each dimension is split among threads.
 struct Grid {
   int64_t rows = 1;
@@ -209,7 +207,7 @@ void multiply_in_turns(const Product<T>& product, int64_t threads) {
   std::atomic<int64_t> next = 0;
   parallel_region(static_cast<int>(threads), [&](int /*thread*/, int /*threads*/) {
     for (int64_t turn = next++; turn < turns; turn = next++)
-      BlockedProduct<T>(product, part_of(product.m, kTileRows, turns, turn), {0, product.n}, {0, product.k}).run();
+      multiply_share(product, {part_of(product.m, kTileRows, turns, turn), {0, product.n}, {0, product.k}});
   });
 }
 
@@ -237,10 +235,9 @@ void multiply_by_blocks(const Product<T>& product, double work) {
         share.bias = nullptr;
         share.accumulates = false;
       }
-      BlockedProduct<T>(share, part_of(product.m, kTileRows, grid.rows, item % grid.rows),
-                        part_of(product.n, width, grid.columns, item / grid.rows % grid.columns),
-                        part_of(product.k, depth_unit, grid.depth, layer))
-          .run();
+      multiply_share(share, {part_of(product.m, kTileRows, grid.rows, item % grid.rows),
+                             part_of(product.n, width, grid.columns, item / grid.rows % grid.columns),
+                             part_of(product.k, depth_unit, grid.depth, layer)});
     }
   });
   if (grid.depth == 1) return;
@@ -340,12 +337,19 @@ void pack_right_factor(float* to, Matrix<float> from, int64_t depth, int64_t col
   const int64_t block_depth = block_depth_for(depth, true, gathers_left);
   const PackedLayout<float> layout(depth, columns, block_depth);
   const int64_t width = tile_kernels<float>().width;
+  std::atomic<bool> is_finite = true;
   parallel_for(ceil_div(columns, width), grain_for(depth * width), [&](int64_t begin, int64_t end) {
     for (int64_t k = 0; k < depth; k += block_depth) {
-      tile_kernels<float>().pack(layout.panels(to, k, begin * width), from.from(k, begin * width),
-                                 std::min(block_depth, depth - k), std::min(columns, end * width) - begin * width);
+      const int64_t rows = std::min(block_depth, depth - k);
+      for (int64_t column = begin * width; column < end * width; column += width) {
+        const Panels<float> panel = layout.panels(to, k, column);
+        tile_kernels<float>().pack(panel, from.from(k, column), rows, std::min(width, columns - column));
+        // This also rules out values so large that their squares overflow, which does no harm.
+        if (!std::isfinite(tile_kernels<float>().dot(panel.data, panel.data, panel.stride))) is_finite = false;
+      }
     }
   });
+  to[layout.size()] = is_finite ? 1 : 0;
 }
 
 template void apply_epilogue(const Epilogue<float>&, float*, int64_t, int64_t, int64_t);
