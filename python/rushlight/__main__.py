@@ -15,6 +15,7 @@ from rushlight._bench import (
     data_parallel,
     gpt,
     gpu,
+    inference,
     large,
     machine,
     recurrent,
@@ -60,6 +61,12 @@ def _add_benchmark_options(parser: argparse.ArgumentParser, rounds: int) -> None
     )
 
 
+def _add_resnet_options(parser: argparse.ArgumentParser, batches: list[int]) -> None:
+    usual = f"default: {' '.join(map(str, batches))}"
+    parser.add_argument("--batches", type=_positive, nargs="+", default=batches, metavar="N", help=usual)
+    parser.add_argument("--tcmalloc", type=Path, metavar="PATH", help="the library for tuned PyTorch to preload")
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="rushlight", description="Runs programs on Rushlight, and measures it.")
     commands = parser.add_subparsers(dest="command", required=True)
@@ -81,13 +88,13 @@ def _parser() -> argparse.ArgumentParser:
     benchmarks = bench.add_subparsers(dest="benchmark", required=True)
 
     training = benchmarks.add_parser("resnet50", help="a training step, against PyTorch as written and tuned")
-    training.add_argument(
-        "--batches", type=_positive, nargs="+", default=[16, 8, 4, 2, 1], metavar="N", help="default: 16 8 4 2 1"
-    )
+    _add_resnet_options(training, [16, 8, 4, 2, 1])
     training.add_argument("--device", choices=("cpu", "cuda"), default="cpu", help="default: %(default)s")
-    training.add_argument("--tcmalloc", type=Path, metavar="PATH", help="the library for tuned PyTorch to preload")
     training.add_argument("--nproc", type=_positive, metavar="N", help="train on N ranks, which share out the threads")
     _add_benchmark_options(training, rounds=5)
+    inferring = benchmarks.add_parser("inference", help="compiled ResNet-50, against tuned PyTorch and ONNX Runtime")
+    _add_resnet_options(inferring, [1, 16])
+    _add_benchmark_options(inferring, rounds=5)
     _add_benchmark_options(
         benchmarks.add_parser("recurrent", help="LSTM and GRU training steps, against PyTorch"), rounds=5
     )
@@ -116,6 +123,8 @@ def _measure(options: argparse.Namespace) -> report.Report:
         return gpu.measure(*common, options.batches)
     if options.benchmark == "resnet50":
         return resnet.measure(*common, options.batches, options.tcmalloc)
+    if options.benchmark == "inference":
+        return inference.measure(*common, options.batches, options.tcmalloc)
     if options.benchmark == "data":
         return data.measure(*common, options.libraries)
     measures = {

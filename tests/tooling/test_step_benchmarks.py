@@ -21,3 +21,12 @@ def test_each_step_gets_a_marked_row(name, rows, tmp_path, monkeypatch):
     monkeypatch.setattr(gpt, "SHAPES", [(11, 8, 16, 2, 2, 3)])
     assert main(["bench", name, "--rounds", "1", "--json", str(tmp_path / "a.json")]) == 0
     assert [row.name for row in report.load(tmp_path / "a.json", name).rows if row.bars] == rows
+
+
+def test_inference_compares_four_sides_and_times_compiling(tmp_path, monkeypatch):
+    (tmp_path / "model.py").write_text(TINY_RESNET)
+    monkeypatch.setattr(resnet, "MODEL_SOURCE", tmp_path / "model.py")
+    assert main(["bench", "inference", "--rounds", "1", "--batches", "2", "--json", str(tmp_path / "a.json")]) == 0
+    measured = report.load(tmp_path / "a.json", "inference")
+    assert [(row.name, len(row.seconds)) for row in measured.rows] == [("batch 2", 4)]
+    assert "Compiling the model for training" in measured.method

@@ -34,6 +34,12 @@ def find_tcmalloc(prefixes: list[str]) -> Path:
     )
 
 
+def check_preloaded(tuned: Side, tcmalloc: Path) -> None:
+    # The loader only warns of a library that it can't preload.
+    if not tuned.call("uses_tcmalloc"):
+        raise BenchmarkError(f"{tcmalloc} could not be preloaded as tcmalloc, so PyTorch would not be tuned.")
+
+
 def check_losses(losses: dict[str, float], batch: int) -> None:
     if not all(math.isclose(loss, losses[PLAIN], rel_tol=LOSS_TOLERANCE) for loss in losses.values()):
         raise BenchmarkError(f"from the same weights at batch {batch}, the sides' first losses differ: {losses}.")
@@ -46,9 +52,7 @@ def measure_batch(batch: int, rounds: int, threads: int, peer_python: str, tcmal
         plain = stack.enter_context(Side(PLAIN, threads, peer_python))
         tuned = stack.enter_context(Side(TUNED, threads, peer_python, settings={"LD_PRELOAD": str(tcmalloc)}))
         sides = [ours, plain, tuned]
-        # The loader only warns of a library that it can't preload.
-        if not tuned.call("uses_tcmalloc"):
-            raise BenchmarkError(f"{tcmalloc} could not be preloaded as tcmalloc, so PyTorch would not be tuned.")
+        check_preloaded(tuned, tcmalloc)
         versions = {side: side.call("load", "rushlight" if side is ours else "torch") for side in sides}
         for side in sides:
             side.call("prepare_training", str(MODEL_SOURCE), batch, threads, side is tuned)

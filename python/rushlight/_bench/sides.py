@@ -77,15 +77,15 @@ class Side:
         return answer
 
 
-def survey(peer_python: str) -> dict[str, list[str]]:
-    """Which of torch and numpy the peer's Python is `missing`, and its `prefixes`."""
+def survey(peer_python: str, *further: str) -> dict[str, list[str]]:
+    """Which of torch, numpy and the `further` modules the peer's Python is `missing`, and its `prefixes`."""
     with Side("PyTorch", 1, peer_python) as side:
-        return dict(side.call("survey"))
+        return dict(side.call("survey", *further))
 
 
-def require_peer(peer_python: str) -> list[str]:
+def require_peer(peer_python: str, *further: str) -> list[str]:
     """Returns the prefixes of the peer's Python, or raises if it can't run PyTorch's side."""
-    found = survey(peer_python)
+    found = survey(peer_python, *further)
     if found["missing"]:
         raise BenchmarkError(
             f"this benchmark compares with PyTorch, but {peer_python} has no {' and no '.join(found['missing'])}. "

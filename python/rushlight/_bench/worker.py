@@ -25,9 +25,9 @@ LEARNING_RATE = 0.001
 
 
 class Worker:
-    def survey(self) -> dict[str, Any]:
+    def survey(self, *further: str) -> dict[str, Any]:
         """What this Python has, found without importing any of it."""
-        missing = [name for name in ("torch", "numpy") if importlib.util.find_spec(name) is None]
+        missing = [name for name in ("torch", "numpy", *further) if importlib.util.find_spec(name) is None]
         return {"missing": missing, "prefixes": [sys.prefix, sys.base_prefix]}
 
     def load(self, name: str) -> str:
