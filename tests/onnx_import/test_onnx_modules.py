@@ -112,6 +112,15 @@ def test_gradients_pass_through_a_loop():
     assert module.w.grad.tolist() == [12, 27]
 
 
+def test_statistics_that_are_given_have_gradients_and_stay_frozen():
+    rng = np.random.default_rng(0)
+    arrays = [rng.uniform(1, 2, shape) for shape in ((2, 3, 2), 3, 3, 3, 3)]
+    model, feed = one_node("BatchNormalization", arrays, 15)
+    module, inputs = load(model).train(), [rushlight.tensor(array, requires_grad=True) for array in arrays]
+    assert_same(module(*inputs), run_runtime(model, feed)[0])
+    assert rushlight.autograd.gradcheck(module, inputs)
+
+
 def test_settings_and_masks_are_not_trained():
     graph = """g (float[1, 1, 2, 2] x) => (float[1, 1, 4, 4] y) {
       a = Resize(x, , scales)

@@ -51,6 +51,13 @@ Tensors normalize_batch(const Call& call) {
     return reshape(batch_norm(input, mean, variance, given[1], given[2], node.is_training, step, epsilon),
                    call[0].sizes());
   };
+  if (!node.is_training && (given[3].requires_grad() || given[4].requires_grad())) {
+    // The record has no gradient for statistics, but here the model computes them.
+    const auto channels = [&](const Tensor& values) { return along(values, 1, input.dim()); };
+    const Tensor result =
+        (input - channels(given[3])) * channels(given[1] * rsqrt(given[4] + epsilon)) + channels(given[2]);
+    return {reshape(in_dtype(result, input.dtype()), call[0].sizes()), call[3], call[4], call[3], call[4]};
+  }
   const bool lets_record_update = node.updates_statistics && call.output_count() == 1 && dtype == call[3].dtype();
   if (!node.is_training || lets_record_update) {
     return {normalized(given[3], given[4]), call[3], call[4], call[3], call[4]};

@@ -115,7 +115,7 @@ constexpr std::string_view kQuantizedRoles = "-qq-qqqq";
 
 const Family family{
     {"QuantizeLinear", quantize, {.roles = "-qq"}},
-    {"DequantizeLinear", dequantize, {.roles = "qqq"}},
+    {"DequantizeLinear", dequantize, {.roles = "-qq"}},
     {"DynamicQuantizeLinear", quantize_dynamically},
     {"MatMulInteger",
      [](const Call& call) { return in_dtype(exact_product(call[0], call[2], call[1], call[3]), DType::Int32); },

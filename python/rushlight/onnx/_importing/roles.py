@@ -29,7 +29,9 @@ def mark_training_nodes(model: Model) -> bool:
     nodes = [node for node in model.graph.walk() if node.op in ("BatchNormalization", "Dropout")]
     is_for_training = any(map(is_written_to_train, nodes))
     for node in nodes:
-        node.trains = not is_for_training or is_written_to_train(node)
+        # Statistics that the model computes or is given could not follow the training, so that node stays frozen.
+        can_train = node.op == "Dropout" or all(name in model.tensors for name in node.inputs[3:])
+        node.trains = is_written_to_train(node) if is_for_training else can_train
     return is_for_training
 
 
