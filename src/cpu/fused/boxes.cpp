@@ -7,14 +7,18 @@
 namespace rushlight::cpu::fused {
 namespace {
 
-// From 512 to 4,096 elements, long chains run equally fast. This leaves room in a 32 kB L1 cache for several buffers.
-constexpr int64_t kBoxElements = 1024;
+// Moving on to the next box takes about 50 ns. On two Zen 3 cores, sums of short programs ran a fifth slower with
+// 1,024.
+constexpr int64_t kBoxElements = 4096;
 // The sides of a box when tensors disagree on the inner axis: all of them then use whole cache lines.
 constexpr int64_t kSquareSide = 64;
 // A row is cut at multiples of this, which are whole chunks of float32 or float64.
 constexpr int64_t kCutAlignment = kChunkBytes / sizeof(float);
 // A box with fewer elements costs more in calls than it would to gather a full one.
 constexpr int64_t kTinyBox = 64;
+// Rows of fewer results than this would leave a fold's vectors partly empty. So many side by side fill any.
+constexpr int64_t kNarrowGroup = 64;
+constexpr int64_t kRowsAbreast = 16;
 
 }  // namespace
 
@@ -127,8 +131,15 @@ bool Boxes::is_uniform(int64_t tensor) const {
   return std::ranges::all_of(axes_, [&](const Axis& axis) { return axis.extent == 1 || axis.steps[tensor] == 0; });
 }
 
-int64_t Boxes::usual_step(int64_t tensor) const {
-  return order_.empty() ? 0 : axes_[order_[0]].extent * axes_[order_[0]].steps[tensor];
+const std::byte* Boxes::end_of(int64_t tensor) const {
+  const std::byte* last = tensors_[tensor].data;
+  for (const Axis& axis : axes_) last += (axis.size - 1) * axis.steps[tensor];
+  return last + itemsize(tensors_[tensor].dtype);
+}
+
+int64_t Boxes::rows_abreast() const {
+  return !reduces_rows() && group_width_ < kNarrowGroup && capacity_ >= 2 * kRowsAbreast * group_width_ ? kRowsAbreast
+                                                                                                        : 1;
 }
 
 Boxes::Cursor::Cursor(const Boxes& boxes, int64_t box)
@@ -155,14 +166,16 @@ void Boxes::Cursor::advance() {
 }
 
 void Boxes::Cursor::measure() {
-  size_ = 1;
-  result_count_ = 1;
+  int64_t size = 1;
+  int64_t result_count = 1;
   for (int64_t i = 0; i < extents_.size(); ++i) {
     const Axis& axis = boxes_.axes_[i];
     extents_[i] = std::min(axis.extent, axis.size - index_[i] * axis.extent);
-    size_ *= extents_[i];
-    result_count_ *= axis.is_reduced ? 1 : extents_[i];
+    size *= extents_[i];
+    result_count *= axis.is_reduced ? 1 : extents_[i];
   }
+  size_ = size;
+  result_count_ = result_count;
 }
 
 /// Calls `move(in the tensor, in the dense array, rows, columns)`.

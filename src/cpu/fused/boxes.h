@@ -6,7 +6,7 @@
 
 namespace rushlight::cpu::fused {
 
-/// Cuts a shape into boxes that fit the L1 cache, in the order in which the tensors lie in memory.
+/// Cuts a shape into boxes that stay in the cache, in the order in which the tensors lie in memory.
 ///
 /// Unlike a tile of `Loop`, a box spans as many axes as it takes to fill it, so one awkwardly strided tensor costs one
 /// gather and does not shorten every instruction. Its axes are of one kind, reduced or kept, and then perhaps of the
@@ -67,12 +67,13 @@ class Boxes {
   int64_t boxes_in_group() const { return boxes_in_group_; }
   /// Whether the reduced axes are a box's inner ones.
   bool reduces_rows() const { return axes_[0].is_reduced; }
+  /// If they are not, how many of its rows a fold should take as one, each with totals of its own. A power of two.
+  int64_t rows_abreast() const;
 
   /// Whether the tensor's part of any box lies in memory in the box's order, with no gaps.
   bool is_dense(int64_t tensor) const;
   bool is_uniform(int64_t tensor) const;
-  /// How far the tensor moves from most boxes to the next, in bytes.
-  int64_t usual_step(int64_t tensor) const;
+  const std::byte* end_of(int64_t tensor) const;
 
  private:
   bool is_inside(const Axis& a, const Axis& b) const;

@@ -15,6 +15,8 @@ using ops::fusion::Reducer;
 using Action = Code::Action;
 using Home = Code::Home;
 
+bool is_16_bit(DType dtype) { return is_floating(dtype) && itemsize(dtype) == 2; }
+
 FoldKind fold_kind(Reducer reducer) {
   switch (reducer) {
     case Reducer::Product: return FoldKind::Product;
@@ -27,35 +29,33 @@ FoldKind fold_kind(Reducer reducer) {
 class Translator {
  public:
   Translator(Code& code, const Program& program, uint32_t uniform_inputs)
-      : code_(code),
-        program_(program),
-        input_count_(static_cast<int32_t>(program.inputs.size())),
-        tensor_count_(static_cast<int32_t>(program.inputs.size() + program.outputs.size())) {
+      : code_(code), program_(program), input_count_(static_cast<int32_t>(program.inputs.size())) {
+    code.tensor_count = static_cast<int32_t>(program.inputs.size() + program.outputs.size());
     for (const DType dtype : program.inputs) add_slot(dtype, Home::Buffer);
     for (const Output& output : program.outputs) add_slot(output.dtype, Home::Buffer);
     for (int32_t i = 0; i < input_count_; ++i) {
       const bool is_uniform = ((uniform_inputs >> static_cast<uint32_t>(i)) & 1U) != 0;
-      forms_.push_back({is_uniform ? spread(i, program.inputs[i], Home::Uniform) : i});
+      forms_.push_back({is_uniform ? spread(i, program.inputs[i], Home::Chunk) : i});
     }
   }
 
   void translate(int64_t target_count) {
-    widen_inputs();
+    convert_inputs();
     for (const Instruction& instruction : program_.instructions) {
       const int32_t slot =
           instruction.op != nullptr ? compute(instruction) : operand_as(instruction.operands[0], instruction.dtype);
       forms_.push_back({slot});
     }
     std::vector<int32_t> sources;
-    for (int32_t i = 0; i < tensor_count_ - input_count_; ++i) sources.push_back(prepare_output(i, target_count));
+    for (int32_t i = 0; i < code_.tensor_count - input_count_; ++i) sources.push_back(prepare_output(i, target_count));
     store_outputs(sources, target_count);
     assign_buffers();
-    make_chains(code_, tensor_count_);
+    make_chains(code_);
   }
 
  private:
   int32_t add_slot(DType dtype, Home home) {
-    const int64_t place = home == Home::Uniform ? code_.uniform_count++ : std::ssize(code_.constants);
+    const int64_t place = home == Home::Chunk ? code_.chunk_count++ : std::ssize(code_.constants);
     code_.slots.push_back({dtype, home, home == Home::Buffer ? -1 : static_cast<int32_t>(place)});
     if (home == Home::Buffer) code_.widest_itemsize = std::max(code_.widest_itemsize, itemsize(dtype));
     return static_cast<int32_t>(code_.slots.size() - 1);
@@ -79,7 +79,7 @@ class Translator {
 
   int32_t convert(int32_t slot, DType dtype) {
     if (dtype_of(slot) == dtype) return slot;
-    if (!is_dense(slot)) return spread(slot, dtype, Home::Uniform);
+    if (!is_dense(slot)) return spread(slot, dtype, Home::Chunk);
     return emit(
         {.action = Action::Convert, .to = dtype, .convert = run_converter(dtype, dtype_of(slot)), .inputs = {slot}},
         Home::Buffer);
@@ -87,7 +87,7 @@ class Translator {
 
   int32_t constant(Scalar number, DType dtype) {
     const int32_t slot = add_slot(dtype, Home::Constant);
-    Code::Chunk& chunk = code_.constants.emplace_back();
+    Code::Constant& chunk = code_.constants.emplace_back();
     for (int64_t i = 0; i < kChunkBytes; i += itemsize(dtype)) number.store(&chunk.bytes[i], dtype);
     return slot;
   }
@@ -105,49 +105,54 @@ class Translator {
     return operand.is_number() ? constant(operand.number, dtype) : value_as(operand.value, dtype);
   }
 
-  /// Ahead of all instructions, so that no conversion of an input cuts a chain in two.
-  void widen_inputs() {
-    for (const Instruction& instruction : program_.instructions) {
-      if (instruction.op == nullptr || !is_floating(instruction.dtype)) continue;
-      for (const Operand& operand : instruction.operands) {
-        if (!operand.is_number() && operand.value < input_count_)
-          value_as(operand.value, compute_dtype(instruction.dtype));
-      }
+  /// The functions on 16-bit floats are for dense operands that lose nothing as such.
+  bool suits_16_bit_lanes(const Instruction& instruction) const {
+    bool has_dense = false;
+    for (const Operand& operand : instruction.operands) {
+      if (!is_dense(operand)) continue;
+      if (program_.dtype_of(operand.value) != instruction.dtype) return false;
+      has_dense = true;
     }
+    return has_dense;
   }
 
-  /// Keeps a 16-bit float in float32 lanes if a link can round it there, which spares two conversions.
-  int32_t round_to(int32_t slot, DType dtype) {
-    const FormulaLinks* links = dtype_of(slot) == DType::Float32 && is_dense(slot) ? rounding_links(dtype) : nullptr;
-    if (links == nullptr) return convert(slot, dtype);
-    return emit({.action = Action::Compute, .to = DType::Float32, .links = links, .inputs = {slot}}, Home::Buffer);
+  /// Ahead of all instructions, so that no conversion of an input cuts a chain in two.
+  void convert_inputs() {
+    for (const Instruction& instruction : program_.instructions) {
+      if (instruction.op == nullptr || chain_parts(instruction.dtype) == nullptr) continue;
+      for (const Operand& operand : instruction.operands) {
+        if (!operand.is_number() && operand.value < input_count_) value_as(operand.value, instruction.dtype);
+      }
+    }
   }
 
   int32_t compute(const Instruction& instruction) {
     Values numbers;
     for (const Operand& operand : instruction.operands)
       numbers.push_back(operand.is_number() ? Value(operand.number) : Value());
-    const DType dtype = is_floating(instruction.dtype) ? compute_dtype(instruction.dtype) : instruction.dtype;
-    const ChosenFunction chosen = choose_function(*instruction.op, numbers, dtype);
+    const bool widens = is_16_bit(instruction.dtype) && !suits_16_bit_lanes(instruction);
+    const ChosenFunction chosen =
+        choose_function(*instruction.op, numbers, widens ? DType::Float32 : instruction.dtype);
     if (chosen.function == nullptr) fail_not_implemented(instruction.dtype);
 
     Code::Step step{.action = Action::Compute,
                     .to = chosen.lanes,
                     .function = chosen.function,
                     .links = formula_links(*instruction.op, numbers, chosen.lanes)};
-    Home home = Home::Uniform;
+    Home home = Home::Chunk;
     for (const Operand& operand : instruction.operands) {
       if (is_dense(operand)) {
         home = Home::Buffer;
       } else {
         step.repeated |= 1U << static_cast<uint32_t>(step.inputs.size());
       }
-      step.inputs.push_back(operand_as(operand, chosen.lanes));
+      step.inputs.push_back(
+          operand_as(operand, !is_dense(operand) && is_16_bit(chosen.lanes) ? DType::Float32 : chosen.lanes));
     }
     if (home == Home::Buffer) code_.cost += chosen.cost;
     const int32_t result = emit(std::move(step), home);
     // Ones and zeros are exact in any lanes, so a mask only becomes bytes if something needs it so.
-    return instruction.op->has(BoolResult) ? result : round_to(result, instruction.dtype);
+    return instruction.op->has(BoolResult) ? result : convert(result, instruction.dtype);
   }
 
   int32_t dense_value_as(int64_t value, DType dtype) {
@@ -210,19 +215,19 @@ class Translator {
     for (const Code::Step& step : code_.steps) {
       for (const int32_t slot : step.inputs) last_readers[slot] = &step;
     }
-    for (int32_t i = 0; i < tensor_count_; ++i) code_.slots[i].place = code_.buffer_count++;
+    for (int32_t i = 0; i < code_.tensor_count; ++i) code_.slots[i].place = code_.buffer_count++;
     std::vector<int32_t> spare;
     for (const Code::Step& step : code_.steps) {
       const auto release_inputs = [&] {
         for (const int32_t slot : step.inputs) {
-          if (slot < tensor_count_ || !is_dense(slot) || last_readers[slot] != &step) continue;
+          if (slot < code_.tensor_count || !is_dense(slot) || last_readers[slot] != &step) continue;
           last_readers[slot] = nullptr;
           spare.push_back(code_.slots[slot].place);
         }
       };
       // Only a block function may write over its input.
       if (step.action == Action::Compute) release_inputs();
-      if (step.action != Action::Fold && step.output >= tensor_count_) {
+      if (step.action != Action::Fold && step.output >= code_.tensor_count) {
         if (spare.empty()) spare.push_back(code_.buffer_count++);
         code_.slots[step.output].place = spare.back();
         spare.pop_back();
@@ -234,7 +239,7 @@ class Translator {
   Code& code_;
   const Program& program_;
   int32_t input_count_;
-  int32_t tensor_count_;
+
   std::vector<SmallVector<int32_t, 2>> forms_;  // the slots that hold each value; the first is where it was made
 };
 

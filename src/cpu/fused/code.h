@@ -27,21 +27,25 @@ struct Code {
     DType to = DType::Float32;
     uint32_t repeated = 0;
     BlockFunction function = nullptr;
-    const FormulaLinks* links = nullptr;  ///< the same as `function`, which may then be null
+    const FormulaLinks* links = nullptr;  ///< the same as `function`
     const ChainParts* chain = nullptr;
     RunConverter convert = nullptr;
     SmallVector<int32_t, 4> inputs;
     int32_t output = 0;
   };
 
-  enum class Home : uint8_t { Buffer, Uniform, Constant };
+  enum class Home : uint8_t {
+    Buffer,
+    Chunk,  ///< for a uniform value, and for one that does not outlive its chain
+    Constant,
+  };
   struct Slot {
     DType dtype;
     Home home;
-    int32_t place = -1;  ///< among the buffers, the uniform values or the constants
+    int32_t place = -1;  ///< among the buffers, the chunks or the constants
   };
 
-  struct alignas(kAlignment) Chunk {
+  struct alignas(kAlignment) Constant {
     std::array<std::byte, kChunkBytes> bytes;
   };
 
@@ -60,17 +64,18 @@ struct Code {
   std::vector<Step> steps;
   std::vector<Slot> slots;
   std::vector<Link> links;
-  std::vector<Chunk> constants;
+  std::vector<Constant> constants;
   std::vector<Reduction> reductions;
   /// Each tensor has a buffer of its own, for when its elements do not lie densely. The others are reused.
   int32_t buffer_count = 0;
-  int32_t uniform_count = 0;
+  int32_t tensor_count = 0;
+  int32_t chunk_count = 0;
   int64_t widest_itemsize = 1;
   /// The work for one element, where an addition is 1.
   int64_t cost = 1;
 };
 
-/// The last stage of making the code. Only the first `tensor_count` slots are seen from outside.
-void make_chains(Code& code, int32_t tensor_count);
+/// The last stage of making the code.
+void make_chains(Code& code);
 
 }  // namespace rushlight::cpu::fused

@@ -13,7 +13,11 @@ namespace {
 
 // All pieces write to a block of rows of about this size before the next, so the result is written in one pass.
 constexpr int64_t kBlockBytes = 65536;
-constexpr int64_t kFewestRows = 16;
+constexpr int64_t kFewestRows = 128;
+// Large tables miss the cache on nearly every row, so rows are asked for this far ahead.
+constexpr int64_t kRowsAhead = 12;
+constexpr int64_t kLineBytes = 64;
+constexpr int64_t kMostBytesAhead = 256;
 
 /// A tensor's elements in row-major order, as so many rows of one dtype. A slice of a matrix is read where it lies.
 class Rows {
@@ -67,10 +71,14 @@ class Piece {
     using Chunk = std::array<std::byte, Width>;
     const int64_t chunks = entry_bytes_ / Width;
     const int64_t limit = table_rows_;
+    const int64_t bytes_ahead = std::min(entry_bytes_, kMostBytesAhead);
     const auto* table = table_.data<Chunk>();
     for (int64_t row = 0, columns = entries_.columns; row < rows; ++row) {
       Chunk* to = &target.at<Chunk>(row, 0);
       for (int64_t column = 0; column < columns; ++column) {
+        const int64_t later = entries.at<int64_t>(std::min(row + kRowsAhead, rows - 1), column);
+        for (int64_t i = 0; i < bytes_ahead && later >= 0 && later < limit; i += kLineBytes)
+          __builtin_prefetch(table[later * chunks].data() + i);
         const int64_t index = entries.at<int64_t>(row, column);
         if (index < 0 || index >= limit) refuse(index, limit);
         const Chunk* from = table + index * chunks;

@@ -39,6 +39,7 @@ class Execution {
         code_(code),
         boxes_(boxes),
         length_(length),
+        abreast_(boxes.rows_abreast()),
         totals_bytes_(Worker::totals_bytes(boxes)),
         all_totals_bytes_(totals_bytes_ * std::ssize(code.reductions)) {}
 
@@ -57,13 +58,15 @@ class Execution {
  private:
   void start(std::byte* totals, int64_t count) const {
     for (const Code::Reduction& reduction : code_.reductions) {
-      reduction.fold->start(totals, count);
+      reduction.fold->start(totals, count * abreast_);
       totals += totals_bytes_;
     }
   }
 
   void finish(std::byte* totals, const Boxes::Cursor& box) const {
     for (const Code::Reduction& reduction : code_.reductions) {
+      for (int64_t half = abreast_ / 2 * box.result_count(); half >= box.result_count(); half /= 2)
+        reduction.fold->merge(totals, totals + half * itemsize(reduction.fold->total), half);
       if (reduction.is_mean) {
         auto* sums = reinterpret_cast<double*>(totals);
         for (int64_t i = 0; i < box.result_count(); ++i) sums[i] /= static_cast<double>(length_);
@@ -111,7 +114,7 @@ class Execution {
       for (int64_t i = 0; i < std::ssize(code_.reductions); ++i) {
         std::byte* own = totals + i * totals_bytes_;
         for (int64_t piece = 1; piece < pieces; ++piece)
-          code_.reductions[i].fold->merge(own, own + piece * all_totals_bytes_, box.result_count());
+          code_.reductions[i].fold->merge(own, own + piece * all_totals_bytes_, box.result_count() * abreast_);
       }
       finish(totals, box);
     }
@@ -121,6 +124,7 @@ class Execution {
   const Code& code_;
   const Boxes& boxes_;
   int64_t length_;
+  int64_t abreast_;
   int64_t totals_bytes_;  // of one reduction
   int64_t all_totals_bytes_;
 };

@@ -21,7 +21,7 @@ namespace rushlight::cpu::fused {
 void register_parts(DType lanes, const ChainParts& parts);
 /// With `last_number`, the links are for calls whose last argument is that number.
 void register_links(const Op& op, DType lanes, const FormulaLinks& links, std::optional<double> last_number);
-void register_rounding(DType narrow, const FormulaLinks& links);
+
 }  // namespace rushlight::cpu::fused
 
 HWY_BEFORE_NAMESPACE();
@@ -66,6 +66,10 @@ struct Chain<T, std::index_sequence<Vector...>> {
 
   static void run(const Link* first, Slots slots, int64_t count) {
     for (int64_t start = 0; start < count; start += kElements) enter(first, slots, {start, count}, Held<Vector>(0)...);
+#if HWY_ARCH_X86
+    // The compiler leaves this to the callee, and a link cannot do it: the scalar code that follows would be slowed.
+    _mm256_zeroupper();
+#endif
   }
 
   static void end(const Link* /*link*/, Slots /*slots*/, Span /*span*/, Held<Vector>... /*held*/) {}
@@ -75,21 +79,21 @@ struct Chain<T, std::index_sequence<Vector...>> {
     enter(link + 1, slots, span, V::load(from + Vector * V::kLanes)...);
   }
 
+  static HWY_NOINLINE void store_rest(const Link* link, Slots slots, Span span, Held<Vector>... held) {
+    T* to = chunk(link->operands[0], slots, span);
+    (held.store(to + Vector * V::kLanes, std::max<int64_t>(0, span.end - span.start - Vector * V::kLanes)), ...);
+    enter(link + 1, slots, span, held...);
+  }
+
   static void store(const Link* link, Slots slots, Span span, Held<Vector>... held) {
     T* to = chunk(link->operands[0], slots, span);
     (held.store(to + Vector * V::kLanes), ...);
     enter(link + 1, slots, span, held...);
   }
 
-  /// Leaves the results in the registers too.
-  static void call(const Link* link, Slots slots, Span span, Held<Vector>... /*held*/) {
-    T* to = reinterpret_cast<T*>(slots[link->output]) + span.start;
-    {
-      std::array<const void*, Link::kMostOperands> inputs;
-      for (int32_t i = 0; i < link->operand_count; ++i) inputs[i] = chunk(link->operands[i], slots, span);
-      link->function(inputs.data(), link->repeated, to, std::min(kElements, span.end - span.start));
-    }
-    enter(link + 1, slots, span, V::load(to + Vector * V::kLanes)...);
+  static HWY_FLATTEN void store_exactly(const Link* link, Slots slots, Span span, Held<Vector>... held) {
+    HWY_LIKELY(span.end - span.start >= kElements) ? store(link, slots, span, held...)
+                                                   : store_rest(link, slots, span, held...);
   }
 
   template <class Formula, size_t Taken, size_t... Input>
@@ -103,6 +107,7 @@ struct Chain<T, std::index_sequence<Vector...>> {
 
   template <class Formula, size_t... Input>
   static fused::FormulaLinks links_of(std::index_sequence<Input...> /*inputs*/) {
+    static_assert(sizeof...(Input) <= Link::kMostOperands);
     if constexpr (sizeof...(Input) > 1) {
       return {erased(apply<Formula, 0, Input...>), erased(apply<Formula, 1, Input...>)};
     } else {
@@ -110,7 +115,7 @@ struct Chain<T, std::index_sequence<Vector...>> {
     }
   }
 
-  static fused::ChainParts parts() { return {run, erased(load), erased(store), erased(call), erased(end)}; }
+  static fused::ChainParts parts() { return {run, erased(load), erased(store), erased(store_exactly), erased(end)}; }
 };
 
 template <class Formula, class T>
@@ -124,7 +129,7 @@ void implement_links(const Op& op, std::optional<double> last_number = {}) {
   fused::register_links(op, DType::Float64, links_of<Formula, double>(), last_number);
 }
 
-// What the files of formulas call. A formula that names a cost would gain little, and runs by `Chain::call`.
+// What the files of formulas call. Those that name a cost are too long to repeat eight times.
 template <class Formula, Domain Types = Domain::All, Widths = Widths::None>
 void implement_formula(const Op& op) {
   if constexpr (Types != Domain::Integer) implement_links<Formula>(op);
@@ -155,22 +160,19 @@ struct WholePower {
   }
 };
 
-struct RoundToBFloat16 {
-  template <class V>
-  static V apply(V x) {
-    using Bits = Pack<int32_t>;
-    const Bits bits = hn::BitCast(Bits::Tag(), x.raw);
-    const Bits rounded = (bits + 0x7fff + (Bits(hn::ShiftRight<16>(bits.raw)) & 1)) & ~0xffff;
-    return select(is_nan(x), x, V(hn::BitCast(typename V::Tag(), rounded.raw)));
-  }
-};
-
-struct RoundToHalf {
-  template <class V>
-  static V apply(V x) {
-    return hn::PromoteTo(typename V::Tag(), hn::DemoteTo(hn::Rebind<hwy::float16_t, typename V::Tag>(), x.raw));
-  }
-};
+/// The block functions of these are limited by latency, which eight vectors at once hide. Each takes kilobytes of code,
+/// so only the commonest have links.
+void implement_functions() {
+  const auto add = [](const Op& op, const fused::FormulaLinks& links) {
+    fused::register_links(op, DType::Float32, links, {});
+  };
+  add(ops::exp, links_of<Exp, float>());
+  add(ops::log, links_of<Log, float>());
+  add(ops::tanh, links_of<Tanh, float>());
+  add(ops::sigmoid, links_of<Sigmoid, float>());
+  add(ops::silu, links_of<Silu, float>());
+  add(ops::tanh_gelu, links_of<TanhGelu, float>());
+}
 
 void implement_chains() {
   fused::register_parts(DType::Float32, Chain<float>::parts());
@@ -184,8 +186,7 @@ void implement_chains() {
   implement_links<EndingIn<Sub, 1>>(ops::sub, 1);
   implement_links<WholePower<2>>(ops::pow, 2);
   implement_links<WholePower<3>>(ops::pow, 3);
-  fused::register_rounding(DType::BFloat16, links_of<RoundToBFloat16, float>());
-  if (kHasVectorForm<Half>) fused::register_rounding(DType::Float16, links_of<RoundToHalf, float>());
+  implement_functions();
 }
 
 #else
@@ -204,7 +205,7 @@ namespace {
 
 struct Tables {
   std::map<DType, ChainParts> parts;
-  std::map<DType, FormulaLinks> roundings;
+
   std::map<std::tuple<const Op*, DType, std::optional<double>>, FormulaLinks> formulas;
 };
 
@@ -222,13 +223,12 @@ const typename Map::mapped_type* find_in(const Map& map, const typename Map::key
 }  // namespace
 
 void register_parts(DType lanes, const ChainParts& parts) { tables().parts[lanes] = parts; }
-void register_rounding(DType narrow, const FormulaLinks& links) { tables().roundings[narrow] = links; }
+
 void register_links(const Op& op, DType lanes, const FormulaLinks& links, std::optional<double> last_number) {
   tables().formulas[{&op, lanes, last_number}] = links;
 }
 
 const ChainParts* chain_parts(DType lanes) { return find_in(tables().parts, lanes); }
-const FormulaLinks* rounding_links(DType narrow) { return find_in(tables().roundings, narrow); }
 
 const FormulaLinks* formula_links(const Op& op, Args numbers, DType lanes) {
   const bool ends_in_number = numbers.back().is_number() && !std::isnan(numbers.back().as<double>());

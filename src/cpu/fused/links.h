@@ -14,7 +14,7 @@ inline constexpr int64_t kChunkBytes = 512;
 
 struct Link {
   using Code = void (*)();
-  static constexpr int64_t kMostOperands = 7;
+  static constexpr int64_t kMostOperands = 4;
 
   struct Operand {
     int32_t slot = 0;
@@ -23,11 +23,6 @@ struct Link {
 
   Code code = nullptr;
   std::array<Operand, kMostOperands> operands{};
-  // For `call`.
-  BlockFunction function = nullptr;
-  uint32_t repeated = 0;
-  int32_t operand_count = 0;
-  int32_t output = 0;
 };
 
 /// The links of one formula: entry `i` takes operand `i` from the registers, and the others from memory.
@@ -35,19 +30,18 @@ using FormulaLinks = std::array<Link::Code, 2>;
 
 /// The other links for one floating-point type.
 struct ChainParts {
-  /// Runs a chain over `count` elements, rounded up to whole chunks.
+  /// Runs a chain over `count` elements. It reads to the end of the last chunk.
   void (*run)(const Link* first, std::byte* const* slots, int64_t count) = nullptr;
-  Link::Code load = nullptr;   ///< its first operand
-  Link::Code store = nullptr;  ///< to its first operand
-  Link::Code call = nullptr;   ///< a block function, from memory to memory
+  // These move a chunk between the registers and their first operand.
+  Link::Code load = nullptr;
+  Link::Code store = nullptr;
+  Link::Code store_exactly = nullptr;  ///< nothing beyond the last element
   Link::Code end = nullptr;
 };
 
-// Each of these gives null if there is nothing for the dtype or the processor.
+// Both give null if there is nothing for the dtype or the processor.
 const ChainParts* chain_parts(DType lanes);
 /// The results are those of the function that `choose_function` gives.
 const FormulaLinks* formula_links(const Op& op, Args numbers, DType lanes);
-/// Rounds float32 values to those of a 16-bit float.
-const FormulaLinks* rounding_links(DType narrow);
 
 }  // namespace rushlight::cpu::fused
