@@ -13,6 +13,7 @@ from rushlight._bench import (
     bfloat16,
     data,
     data_parallel,
+    fusion,
     gpt,
     gpu,
     inference,
@@ -109,6 +110,9 @@ def _parser() -> argparse.ArgumentParser:
     _add_benchmark_options(
         benchmarks.add_parser("large", help="operations on millions of elements, against PyTorch"), rounds=5
     )
+    _add_benchmark_options(
+        benchmarks.add_parser("fusion", help="compiled chains of operators, against eager mode"), rounds=5
+    )
     _add_benchmark_options(benchmarks.add_parser("import", help="the time to import, against PyTorch's"), rounds=5)
     return parser
 
@@ -133,6 +137,7 @@ def _measure(options: argparse.Namespace) -> report.Report:
         "bfloat16": bfloat16.measure,
         "small": small.measure,
         "large": large.measure,
+        "fusion": fusion.measure,
         "import": startup.measure,
     }
     return measures[options.benchmark](*common)

@@ -5,6 +5,7 @@
 #include "dispatch/call.h"
 #include "graph/interpret.h"
 #include "ops/copy.h"
+#include "ops/fused.h"
 
 namespace rushlight::graph {
 namespace {
@@ -14,21 +15,25 @@ bool is_alike(const Tensor& a, const Tensor& b) {
 }
 
 /// Whether the tensor is all of a storage that nothing else can see, and just what `variable` describes.
-bool can_serve_as(const Tensor& tensor, const Variable& variable) {
+bool can_serve_as(const Tensor& tensor, const Variable& variable, int64_t own_handles = 1) {
   const Storage& storage = tensor.storage();
-  return tensor.impl()->use_count() == 1 && storage.use_count() == 1 && !storage.is_exposed() && tensor.offset() == 0 &&
-         storage.bytes() == variable.bytes() && is_alike(tensor, variable.model) &&
+  return tensor.impl()->use_count() == own_handles && storage.use_count() == 1 && !storage.is_exposed() &&
+         tensor.offset() == 0 && storage.bytes() == variable.bytes() && is_alike(tensor, variable.model) &&
          storage.layout() == variable.layout && storage.debt() == nullptr;
 }
 
 Ids donors_of(const Graph& graph, const Step& step, const Ids& ending) {
   Ids donors;
-  if (step.is_in_place || !(step.op->has(Pointwise) || step.op == &ops::copy)) return donors;
+  const bool is_fused = step.op == &ops::fused;
+  if (step.results.empty() || step.is_in_place || !(step.op->has(Pointwise) || step.op == &ops::copy || is_fused))
+    return donors;
   const Variable& result = graph.variables[step.results[0]];
+  if (is_fused && result.model.sizes() != step.arguments[3].literal().ints()) return donors;
   for (const Id id : ending) {
     const Variable& operand = graph.variables[id];
     const bool fits = is_alike(operand.model, result.model) && operand.layout == result.layout;
-    if (id != step.results[0] && fits && result.model.is_dense()) donors.push_back(id);
+    const bool is_only_read = std::ranges::count(step.results, id) + std::ranges::count(step.written(), id) == 0;
+    if (is_only_read && fits && result.model.is_dense()) donors.push_back(id);
   }
   return donors;
 }
@@ -85,14 +90,16 @@ bool Schedule::launch(size_t index, Values& args, std::vector<Tensor>& values) c
   Tensors results;
   for (const Id donor : donors_[index]) {
     const Id id = step.results[0];
-    if (results.empty() && !values[id].defined() && can_serve_as(values[donor], graph_.variables[id]))
+    // A list of arguments holds a handle of its own.
+    if (results.empty() && !values[id].defined() &&
+        can_serve_as(values[donor], graph_.variables[id], &op == &ops::fused ? 2 : 1))
       results = {values[donor]};
   }
   const bool is_done = !results.empty() && &op == &ops::copy;
   if (step.is_in_place) {
     results = {args[0].tensor()};
-  } else if (results.empty()) {
-    for (const Id id : step.results)
+  } else {
+    for (const Id id : List(step.results).from(results.size()))
       results.push_back(id == kAbsent ? Tensor() : values[id].defined() ? values[id] : allocate(graph_.variables[id]));
   }
   if (op.has(Overwrites)) args[0] = results[0];

@@ -253,7 +253,8 @@ std::optional<Member> Sources::as_member(int32_t index) const {
   }
   if (reduces) {
     member.reduced = reduced_dims(step, member.shape.size());
-    if (member.reduced->empty() || !made.is_contiguous() || editor_.variable(member.made).layout) return std::nullopt;
+    if (made.numel() == product(member.shape) || !made.is_contiguous() || editor_.variable(member.made).layout)
+      return std::nullopt;
   }
   if (!kernel_of(ops::fused, made.device().type)) return std::nullopt;
   if (!step.op->has(Pointwise)) return member;

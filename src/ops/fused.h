@@ -13,7 +13,8 @@ namespace rushlight::ops {
 /// The inputs broadcast to `shape`. The program's first outputs are written to `targets`, which have that shape, and
 /// the others are the results. Every reduction is over `dims`. Inputs and outputs may have any strides and hidden
 /// layout, except that reduced results are contiguous. A target may be the very same elements as an input, so a kernel
-/// reads all inputs at a position before it writes there; targets overlap nothing else.
+/// reads all inputs at a position before it writes there; targets overlap nothing else. In a plan, so may the first
+/// result, unless it is reduced.
 extern const Op fused;
 
 namespace fusion {

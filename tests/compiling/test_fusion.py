@@ -217,6 +217,23 @@ def test_a_read_is_not_moved_past_a_write():
     assert "_fused" not in steps_of(read_before_a_write, *rushlight.rand(2, 6, 8).unbind(0))[:1]
 
 
+def test_a_result_takes_the_place_of_a_dying_operand():
+    def function(x):
+        dying = x.cumsum(0)
+        first = dying.exp()
+        return first, first * dying + dying
+
+    def overwritten(x):
+        scratch = rushlight.empty_like(x)
+        return scratch.copy_(x).tanh()
+
+    x = rushlight.rand(8, 64)
+    assert steps_of(function, x) == ["_running_sum", "_fused"] and steps_of(overwritten, x) == ["_fused"]
+    compiled = rushlight.compile(function)
+    compiled(x)
+    assert graphs(compiled)[0].peak_bytes == 2 * x.nbytes
+
+
 def test_long_programs_and_those_with_many_tensors_are_cut():
     def chain(x):
         for _ in range(1000):

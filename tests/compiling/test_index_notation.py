@@ -128,7 +128,7 @@ ROWS = [
         1.5,
     ),
     like(
-        "y(i) = max(0.5f, x(i)) + 1 / sqrt(n) * clamp(x(i), -1, 1) - 2 ** -1.0",
+        "y(i) = max(0.5f, x(i)) + 1 / sqrt(n) * clamp(x(i), -1, 1) - 2 ** -1",
         lambda x, n: x.clamp(min=0.5) + x.clamp(-1, 1) / 3 - 0.5,
         Data(9),
         9,

@@ -55,8 +55,8 @@ struct Code {
     bool is_mean;
   };
 
-  /// Bit `i` of `uniform_inputs` is set if input `i` has one value throughout a box; its slot then points at that
-  /// value.
+  /// The first `target_count` outputs may lie where inputs do. Bit `i` of `uniform_inputs` is set if input `i` has one
+  /// value throughout a box; its slot then points at that value.
   Code(const ops::fusion::Program& program, int64_t target_count, uint32_t uniform_inputs);
 
   /// These write the uniform slots, and only have to run again when a uniform input has moved.

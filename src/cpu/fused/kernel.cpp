@@ -152,10 +152,14 @@ void run_program(const Launch& launch, std::string_view text, TensorList inputs,
     }
   }
 
+  const bool replaces_input = !launch.results.empty() && std::ranges::any_of(inputs, [&](const Tensor& input) {
+    return input.is(launch.results[0]);
+  });
   const Boxes boxes(shape, reduced, tensors, inputs.size());
   uint32_t uniform_inputs = 0;
   for (uint32_t i = 0; i < inputs.size(); ++i) uniform_inputs |= boxes.is_uniform(i) ? 1U << i : 0;
-  Execution(*program, code_for(program, targets.size(), uniform_inputs), boxes, ops::reduced_length(shape, reduced))
+  Execution(*program, code_for(program, targets.size() + (replaces_input ? 1 : 0), uniform_inputs), boxes,
+            ops::reduced_length(shape, reduced))
       .run();
 }
 

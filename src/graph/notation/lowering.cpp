@@ -59,7 +59,8 @@ Scalar apply_to_numbers(const Op& op, List<Quantity> operands) {
     if (&op == &ops::add || &op == &ops::sub) return &op == &ops::add ? a + b : a - b;
     if (&op == &ops::mul || &op == &ops::div) return &op == &ops::mul ? a * b : a / b;
   }
-  const bool is_real = has(Category::Floating) || op.has(FloatResult | FloatOnly);
+  const bool is_fraction = &op == &ops::pow && operands[1].number.real().to<double>() < 0;
+  const bool is_real = has(Category::Floating) || is_fraction || op.has(FloatResult | FloatOnly);
   const DType dtype = has(Category::Complex) ? DType::Complex128 : is_real ? DType::Float64 : DType::Int64;
   Tensors tensors;
   for (const Quantity& operand : operands) tensors.push_back(Tensor::from_scalar(operand.number, dtype));
