@@ -10,6 +10,7 @@
 #include "dispatch/sparse.h"
 #include "ops/arithmetic.h"
 #include "ops/creation.h"
+#include "ops/exponential.h"
 #include "ops/extremes.h"
 #include "ops/indexing.h"
 #include "ops/logic.h"
