@@ -314,10 +314,10 @@ def read_model(proto: Any, source: Path | None) -> Model:
         reader.model.graph = reader.graph(proto.graph, _Scope(ChainMap(), opsets), None)
     except RecursionError:
         raise ValueError("the model's functions or graphs are nested without end") from None
-    except ValueError:
+    except ValueError as error:
         # What seems malformed may only be too new.
         if not any(reason.startswith("opset") for reason in reader.unsupported):
-            raise
+            raise ValueError(str(error)) from None
     if reader.unsupported:
         raise NotImplementedError(
             "\n- ".join(["the model needs what Rushlight does not support:", *reader.unsupported])
