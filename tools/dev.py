@@ -12,7 +12,10 @@ import cuda_check
 import lint
 import packages
 import workspace
-from workspace import BUILD, PYTHON, ROOT
+from workspace import BUILD, CORES, PYTHON, ROOT
+
+# Each holds PyTorch and its operator samples, and the longest file takes about a quarter of the time.
+MOST_TESTERS = 4
 
 # The CUDA back end is built where there is both a GPU and the toolkit.
 USES_GPU = None if workspace.has_gpu() else False
@@ -38,12 +41,12 @@ def demo(arguments: list[str]) -> None:
 
 
 def test(arguments: list[str]) -> None:
-    """Run the tests. Arguments go to pytest."""
+    """Run the tests. Arguments go to pytest; without any, the files are shared among processes."""
     prepare("demo", "examples", "test", peer=True, mpi=True, cuda=False)
     with workspace.exclusive():
         workspace.install_libraries()
     os.chdir(ROOT)
-    become_python("-m", "pytest", *arguments)
+    become_python("-m", "pytest", *(arguments or [f"--numprocesses={min(CORES, MOST_TESTERS)}", "--dist=loadfile"]))
 
 
 def test_cuda(arguments: list[str]) -> None:

@@ -63,6 +63,7 @@ bool any_tensor(Args args, const Predicate& predicate) {
 bool must_run_at_once(const Op& op, Args args, TensorList results) {
   static const Op& embedding = find_op("embedding");
   const auto is_elsewhere = [](const Tensor& tensor) { return tensor.device().type != DeviceType::CPU; };
+  if (any_tensor(args, [](const Tensor& tensor) { return tensor.device().type == DeviceType::Meta; })) return true;
   return may_raise(op, args, results) && &op != &embedding && !any_tensor(args, is_elsewhere);
 }
 
