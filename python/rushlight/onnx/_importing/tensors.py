@@ -25,7 +25,7 @@ def from_array(array: Any, element_type: int) -> Tensor:
 
 def _external_bytes(proto: Any, source: Path | None) -> bytes:
     entries = {entry.key: entry.value for entry in proto.external_data}
-    location = entries.get("location", "")
+    location: str = entries.get("location", "")
     if source is None:
         raise ValueError(f"its data is in the file {location!r}, so the model must be loaded by its path")
     path = (source.parent / location).resolve()
