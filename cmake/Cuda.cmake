@@ -42,7 +42,7 @@ file(GLOB_RECURSE cuda_sources CONFIGURE_DEPENDS src/cuda/*.cpp src/distributed/
 file(GLOB cuda_bindings CONFIGURE_DEPENDS src/bindings/cuda/*.cpp)
 if(NOT RUSHLIGHT_CUDA_SIMULATION)
   list(FILTER cuda_sources EXCLUDE REGEX "/src/cuda/(emulator|simulation)/")
-  list(FILTER cuda_bindings EXCLUDE REGEX "/testing.cpp$")
+  list(FILTER cuda_bindings EXCLUDE REGEX "testing.cpp$")
 endif()
 add_library(rushlight_cuda OBJECT ${cuda_sources})
 target_link_libraries(rushlight_cuda PUBLIC rushlight_options)

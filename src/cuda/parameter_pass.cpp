@@ -97,6 +97,7 @@ void run_pass(const char* rule, const PassParameters::Options& options, List<Pas
   // A view that strides cannot follow converts its storage, which must happen before anything else points into it.
   for (const PassList& list : lists) {
     for (const Tensor& tensor : list.tensors) {
+      check(tensor.device().type == DeviceType::CUDA, "expected all tensors on a GPU, but one is on ", tensor.device());
       if (tensor.storage().layout()) Opened::read(tensor);
     }
   }

@@ -309,6 +309,19 @@ def test_optimizers_over_many_odd_parameters(make):
     compare(train, *(sample(size) for size in sizes), in_hidden_layout(sample(4, 3, 2, 2)), tolerance=1e-5)
 
 
+def test_clipping_and_unscaling_take_many_gradients_at_once():
+    def function(*grads):
+        params = [rl.zeros_like(grad) for grad in grads]
+        for param, grad in zip(params, grads, strict=True):
+            param.grad = grad
+        total = rl.nn.utils.clip_grad_norm_(params, 2)
+        assert rl._C.ops._unscale(grads, rl.tensor(0.25))
+        return total, *grads
+
+    compare(function, *(sample(size) for size in [4099, 0, *range(1, 60)]), sample(7).double(), tolerance=1e-5)
+    assert not rl._C.ops._unscale([rl.ones(9).cuda(), rl.tensor([1, 3e38, 1]).cuda()], rl.tensor(0.5))
+
+
 def run_fused(program, inputs, shape, dims=()):
     return rl._C.ops._fused(program, inputs, [], shape, dims)
 

@@ -19,3 +19,13 @@ test_unscale = check_cases(
         for bad in (float("inf"), float("nan"))
     ),
 )
+
+
+def clipped(m, *grads):
+    parameters = [m.nn.Parameter(m.zeros_like(grad)) for grad in grads]
+    for parameter, grad in zip(parameters, grads, strict=True):
+        parameter.grad = grad.clone()
+    return m.nn.utils.clip_grad_norm_(parameters, 0.5), [parameter.grad for parameter in parameters]
+
+
+test_clipping = check_cases(case(clipped, Data(2, 3, 4), Data(5), Data(0), Data(), orders=0))

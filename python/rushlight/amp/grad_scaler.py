@@ -79,7 +79,11 @@ class GradScaler:
         if any(grad.dtype == _C.float16 for grad in grads):
             raise ValueError("cannot unscale float16 gradients. Keep the parameters in float32, and use autocast.")
         values = [grad._values() if grad.is_sparse else grad for grad in grads]
-        self._are_finite[id(optimizer)] = ops._unscale(values, self._factor())
+        verdicts = [
+            ops._unscale([value for value in values if value.device == device], self._factor())
+            for device in dict.fromkeys(value.device for value in values)
+        ]
+        self._are_finite[id(optimizer)] = all(verdicts)
 
     def step(self, optimizer: Optimizer, *args: Any, **kwargs: Any) -> Any:
         """Calls `optimizer.step` on the unscaled gradients, unless one is infinite or NaN."""

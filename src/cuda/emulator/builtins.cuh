@@ -5,14 +5,14 @@
 
 extern "C" {
 extern rushlight::cuda::emulator::Image rushlight_image;
-[[gnu::visibility("hidden")]] extern char __bss_start[], _end[];
+[[gnu::visibility("hidden")]] extern char __ehdr_start[], __bss_start[], _end[];
 }
 
 #define RUSHLIGHT_MACHINE (*rushlight_image.machine)
 #define RUSHLIGHT_ENTRY(name, Kernel)                                                                                  \
   static void run_thread(const void* parameters) { Kernel::run(*static_cast<const Kernel::Parameters*>(parameters)); } \
   rushlight::cuda::emulator::Image rushlight_image{                                                                    \
-      #name, run_thread, Kernel::kMostThreads, sizeof(Kernel::Parameters), __bss_start, _end};
+      #name, run_thread, Kernel::kMostThreads, sizeof(Kernel::Parameters), __ehdr_start, __bss_start, _end};
 
 #define threadIdx RUSHLIGHT_MACHINE.thread
 #define blockIdx RUSHLIGHT_MACHINE.block
@@ -23,7 +23,24 @@ extern rushlight::cuda::emulator::Image rushlight_image;
 #define __syncthreads() RUSHLIGHT_MACHINE.wait_for_block(__LINE__)
 #define memcpy __builtin_memcpy
 
-inline unsigned lane_number() { return (threadIdx.y * blockDim.x + threadIdx.x) % 32; }
+// The sanitizer calls these before each access.
+#ifdef __SANITIZE_ADDRESS__
+#define RUSHLIGHT_ON_ACCESS(name, ...)                                                               \
+  extern "C" [[gnu::no_sanitize_address, gnu::visibility("hidden")]] void name(const char* address,  \
+                                                                               unsigned long size) { \
+    RUSHLIGHT_MACHINE.check_access(address, __VA_ARGS__);                                            \
+  }
+#define RUSHLIGHT_ON_ACCESSES(suffix, bytes) \
+  RUSHLIGHT_ON_ACCESS(__asan_load##suffix##_noabort, bytes) RUSHLIGHT_ON_ACCESS(__asan_store##suffix##_noabort, bytes)
+// clang-format off
+RUSHLIGHT_ON_ACCESSES(1, 1) RUSHLIGHT_ON_ACCESSES(2, 2) RUSHLIGHT_ON_ACCESSES(4, 4) RUSHLIGHT_ON_ACCESSES(8, 8)
+RUSHLIGHT_ON_ACCESSES(16, 16) RUSHLIGHT_ON_ACCESSES(N, size)
+#endif
+    // clang-format on
+
+    inline unsigned lane_number() {
+  return (threadIdx.y * blockDim.x + threadIdx.x) % 32;
+}
 
 inline unsigned word_of_lane(unsigned mask, unsigned word, unsigned lane, int site) {
   if (mask != ~0U) RUSHLIGHT_MACHINE.fail("the emulator only shuffles whole warps");

@@ -16,6 +16,9 @@
 #include "core/half.h"
 #include "cuda/emulator/emulator.h"
 #include "cuda/emulator/machine.h"
+#include "cuda/jit/faults.h"
+#include "cuda/runtime/device.h"
+#include "cuda/simulation/machine.h"
 
 // NOLINTBEGIN(modernize-avoid-setjmp-longjmp, bugprone-unsafe-functions)
 namespace rushlight::cuda::emulator {
@@ -53,6 +56,13 @@ void pause(State state, int site) {
   if (_setjmp(current->paused) == 0) _longjmp(scheduler, 1);
 }
 
+void abandon(const char* reason) {
+  failure = reason;
+  _longjmp(scheduler, 1);
+}
+
+void check_access(const char* address, size_t bytes);
+
 Machine machine{
     .wait_for_block = [](int site) { pause(State::AtBarrier, site); },
     .exchange_in_warp = [](uint32_t word, int site) -> const uint32_t* {
@@ -60,14 +70,26 @@ Machine machine{
       pause(State::InWarp, site);
       return exchanged.data();
     },
-    .fail =
-        [](const char* reason) {
-          failure = reason;
-          _longjmp(scheduler, 1);
-        },
+    .fail = abandon,
+    .check_access = check_access,
     .float_to_half = [](float value) { return Half(value).bits; },
     .half_to_float = [](uint16_t bits) { return static_cast<float>(std::bit_cast<Half>(bits)); },
 };
+
+void check_access(const char* address, size_t bytes) {
+  const auto lies_in = [&](const void* start, size_t size) {
+    return bytes <= size && reinterpret_cast<uintptr_t>(address) - reinterpret_cast<uintptr_t>(start) <= size - bytes;
+  };
+  if (lies_in(current->stack->data(), kStackBytes) || lies_in(arguments, image->parameter_bytes) ||
+      lies_in(&machine, sizeof(machine)) || lies_in(exchanged.data(), sizeof(exchanged)) ||
+      lies_in(image->library_begin, image->shared_end - image->library_begin)) {
+    return;
+  }
+  for (int device = 0; device < simulated_device_count(); ++device) {
+    if (simulation::device_at(device).memory.holds(address, static_cast<int64_t>(bytes))) return;
+  }
+  if (!lies_in(fault_record(), sizeof(FaultRecord))) abandon("an address is outside every allocation of the devices");
+}
 
 /// It never returns, so every thread that the fiber is given can start from the same place.
 void live() {

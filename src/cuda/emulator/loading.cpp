@@ -20,7 +20,19 @@ namespace fs = std::filesystem;
 constexpr const char* kCompile =
     "g++ -std=c++20 -Og -w -pipe -shared -fPIC -nostdlib -nostdinc -fno-exceptions -fno-asynchronous-unwind-tables "
     "-fno-stack-protector -fno-gnu-unique -fno-math-errno -ffp-contract=off -fno-strict-aliasing -fwrapv "
-    "-o kernel.so kernel.cpp 2> errors.txt";
+    "-o kernel.so kernel.cpp";
+
+// Makes every load and store call the emulator first.
+constexpr const char* kCheckAddresses =
+    " -fsanitize=kernel-address --param asan-instrumentation-with-call-threshold=0 --param asan-stack=0 "
+    "--param asan-globals=0";
+
+/// Addresses are checked only where each tensor has an allocation of its own, as that slows kernels down severalfold.
+std::string compile_command() {
+  const char* setting = std::getenv("RUSHLIGHT_CUDA_NO_CACHING");
+  return text(kCompile, setting != nullptr && std::string_view(setting) == "1" ? kCheckAddresses : "",
+              " 2> errors.txt");
+}
 
 class TemporaryFolder {
  public:
@@ -44,10 +56,10 @@ class TemporaryFolder {
     file.close();
     return file.path();
   }
-  bool run_inside(const char* command) const {
+  bool run_inside(const std::string& command) const {
     std::string quoted;
     for (const char letter : path_.string()) quoted += letter == '\'' ? "'\\''" : std::string(1, letter);
-    // NOLINTNEXTLINE(bugprone-command-processor): the command is a constant, and the path is quoted
+    // NOLINTNEXTLINE(bugprone-command-processor): the command is made of constants, and the path is quoted
     return std::system(text("cd '", quoted, "' && ", command).c_str()) == 0;
   }
 
@@ -61,9 +73,10 @@ void* load(const std::string& source, const std::string& name) {
   static const std::string builtins = with_includes_expanded("#include \"cuda/emulator/builtins.cuh\"");
   const std::string whole = builtins + source;
   const TemporaryFolder folder;
-  const std::string library_bytes = cached_on_disk(text(kCompile, "\n", whole), [&] {
+  const std::string library_bytes = cached_on_disk(text(compile_command(), "\n", whole), [&] {
     folder.write("kernel.cpp", whole);
-    if (!folder.run_inside(kCompile)) fail("g++ could not compile the kernel ", name, ":\n", folder.read("errors.txt"));
+    if (!folder.run_inside(compile_command()))
+      fail("g++ could not compile the kernel ", name, ":\n", folder.read("errors.txt"));
     return folder.read("kernel.so");
   });
   std::string reasons;

@@ -15,6 +15,8 @@ struct Machine {
   const unsigned* (*exchange_in_warp)(unsigned word, int site);
   /// Ends the launch.
   void (*fail)(const char* reason);
+  /// Ends the launch unless the kernel may touch these bytes.
+  void (*check_access)(const char* address, unsigned long bytes);
   unsigned short (*float_to_half)(float value);
   float (*half_to_float)(unsigned short bits);
 };
@@ -24,6 +26,7 @@ struct Image {
   void (*run_thread)(const void* parameters);
   unsigned most_threads;
   unsigned parameter_bytes;
+  const char* library_begin;
   /// The library's zero-initialised data is the shared memory, and nothing else.
   char* shared_begin;
   char* shared_end;

@@ -36,6 +36,8 @@ Faults faults_of(const Op& op) {
   return {record, static_cast<int64_t>(op.id())};
 }
 
+FaultRecord* fault_record() { return made_record; }
+
 void raise_pending_fault() {
   FaultRecord* record = made_record;
   if (record == nullptr) return;

@@ -12,6 +12,9 @@ namespace rushlight::cuda {
 /// Where a kernel of this operator reports.
 Faults faults_of(const Op& op);
 
+/// Null until `faults_of` has been called.
+FaultRecord* fault_record();
+
 /// Raises what a kernel has reported since the last call, if anything. Call it after waiting for a device.
 void raise_pending_fault();
 

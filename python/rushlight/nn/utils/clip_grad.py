@@ -22,13 +22,21 @@ def _gradients(parameters: _Tensors) -> list[Tensor]:
     return [grad.detach() for parameter in _listed(parameters) if (grad := parameter.grad) is not None]
 
 
+def _go_together(tensors: list[Tensor]) -> bool:
+    """Whether one operator can take them all."""
+    return len({tensor.device for tensor in tensors}) == 1 and all(tensor.layout is _C.strided for tensor in tensors)
+
+
 def get_total_norm(
     tensors: _Tensors, norm_type: float = 2.0, error_if_nonfinite: bool = False, foreach: bool | None = None
 ) -> Tensor:
     """The norm of all the tensors' elements, as if they were one vector."""
     norm = functools.partial(_C.ops.norm, p=float(norm_type))
-    parts = [norm(tensor.detach()) for tensor in _listed(tensors)]
-    total = norm(_C.ops.stack(parts)) if parts else _C.ops.zeros(())
+    tensors = _listed(tensors)
+    if float(norm_type) == 2 and _go_together(tensors):
+        total = _C.ops._joint_norm(tensors)
+    else:
+        total = norm(_C.ops.stack([norm(tensor.detach()) for tensor in tensors])) if tensors else _C.ops.zeros(())
     if error_if_nonfinite and not math.isfinite(total.item()):
         raise RuntimeError(
             f"the total norm of order {norm_type} is non-finite ({total.item()}), so it cannot be clipped"
@@ -43,8 +51,12 @@ def clip_grads_with_norm_(
     factor = (float(max_norm) / (total_norm.detach() + 1e-6)).clamp(max=1.0)
     if factor.is_cpu and factor.item() == 1:
         return
-    for grad in _gradients(parameters):
-        grad.mul_(factor)
+    grads = _gradients(parameters)
+    if factor.dim() == 0 and _go_together(grads):
+        _C.ops._scale_each(grads, factor.to(grads[0].device))
+    else:
+        for grad in grads:
+            grad.mul_(factor)
 
 
 def clip_grad_norm_(
