@@ -4,7 +4,7 @@
 
 #include "dispatch/pointwise.h"
 #include "graph/interpret.h"
-#include "graph/recording.h"
+#include "graph/tracing/hollow.h"
 #include "ops/copy.h"
 #include "ops/gather.h"
 #include "ops/reshape.h"
@@ -26,6 +26,9 @@ class Rewriter {
       // The values that replace a variable may have other strides.
       if (step.op == &ops::view) step.op = &ops::reshape;
       origin_ = &step;
+      check<ErrorKind::NotImplemented>(
+          keeps_strides_ || step.name() != "as_strided", "as_strided, at ", step.place,
+          ", may depend on the strides of a tensor that was written to, which a graph without writes cannot express");
       if (step.is_in_place) {
         rewrite(step);
         continue;
@@ -64,7 +67,7 @@ class Rewriter {
 
   Id emit(Step step, Id like, std::optional<DType> dtype = {}) {
     step.results = {add_like(like, dtype)};
-    step.is_in_place = false;
+    step.is_in_place = step.writes_inside = false;
     step.scope = origin_->scope;
     step.place = origin_->place;
     graph_.steps.push_back(std::move(step));
@@ -134,6 +137,7 @@ class Rewriter {
     const Id target = step.arguments[0].variable();
     const DType dtype = graph_.variables[target].model.dtype();
     const DType natural = natural_dtype(step);
+    keeps_strides_ = keeps_strides_ && graph_.variables[target].model.is_contiguous();
     Id values = emit(on_current_values(step), target, natural);
     if (natural != dtype || step.op->composite)
       values = emit(Step::call(ops::to_dtype, {Argument::of(values), Value(dtype)}), target);
@@ -158,6 +162,7 @@ class Rewriter {
   std::vector<Step> old_;
   std::vector<State> states_;
   const Step* origin_ = nullptr;
+  bool keeps_strides_ = true;
 };
 
 }  // namespace
@@ -176,7 +181,8 @@ void remove_idle_steps(Graph& graph) {
   std::vector<Step> kept;
   for (auto step = graph.steps.rbegin(); step != graph.steps.rend(); ++step) {
     const auto is_used = [&](Id id) { return id != kAbsent && is_needed[id]; };
-    const bool has_effects = step->name().ends_with('_') || step->results.empty();
+    const bool has_effects =
+        step->is_in_place || step->writes_inside || step->name().ends_with('_') || step->results.empty();
     if (!has_effects && std::ranges::none_of(step->results, is_used)) continue;
     step->for_each_read(need);
     kept.push_back(std::move(*step));

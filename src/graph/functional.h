@@ -10,7 +10,7 @@ namespace rushlight::graph {
 /// for inference from then on, as a write that bypassed gradients now cuts them.
 void remove_writes(Graph& graph);
 
-/// Drops the steps whose results nothing needs. One that is named like `add_`, or has no results, stays.
+/// Drops the steps whose results nothing needs. One that is in place, writes inside or has no results stays.
 void remove_idle_steps(Graph& graph);
 
 }  // namespace rushlight::graph

@@ -141,6 +141,9 @@ struct Step {
   bool is_in_place = false;           ///< it writes to its first argument, which is also its result if it names one
   std::string scope{};                ///< the module or node that it came from
   std::string place{};                ///< the line of the program that it came from
+  // What a trace saw a composite do that its record does not show, as dropout and batch normalisation do in training.
+  bool draws_inside = false;
+  bool writes_inside = false;
 };
 
 /// Each variable is an input, a constant or the result of one step, and the steps run in order.

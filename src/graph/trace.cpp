@@ -6,8 +6,9 @@
 #include <numeric>
 
 #include "dispatch/modes.h"
-#include "graph/generalizing.h"
 #include "graph/interpret.h"
+#include "graph/tracing/generalizing.h"
+#include "graph/tracing/hollow.h"
 #include "ops/arithmetic.h"
 #include "ops/closeness.h"
 #include "ops/copy.h"
@@ -21,7 +22,7 @@
 namespace rushlight::graph {
 namespace {
 
-/// A size for each name of a dynamic axis.
+/// A size for each name of a dynamic axis, and then a recording's `counts`.
 using Point = Dims;
 using Work = Recorder::Work;
 
@@ -32,14 +33,15 @@ constexpr int64_t kLeastOrdinary = 2;
 constexpr int64_t kFarSize = 1201;
 constexpr int64_t kMostFarElements = 1 << 16;
 constexpr int64_t kJointProbes = 6;
+// Each costs some thirty runs.
+constexpr int64_t kMostCounts = 32;
 
-/// Neighbours, which tell roundings apart, and multiples, for programs that need them. `is_thrifty` gives fewer.
-Dims sizes_to_probe(int64_t size, bool is_thrifty) {
-  Dims sizes{size - 1, size + 1, size + 2, size + 5, size / 2, size / 4 * 3, size / 2 * 3, 2 * size, 3 * size, 3};
-  if (!is_thrifty) {
-    sizes.extend({2, 5, size / 4, size - 3, size - 2, size + 3, size + 7, size + 12, 2 * size + 1, 4 * size,
-                  4 * size + 3, size - 16, size + 16, size - 32, size + 32, size + 64, size + 97});
-  }
+/// Neighbours, which tell roundings apart, and multiples, for programs that need them.
+Dims sizes_to_probe(int64_t size) {
+  Dims sizes{
+      0,        1,        2,           3, 5, size / 4, size / 2, size / 4 * 3, size / 2 * 3, 2 * size, 2 * size + 1,
+      3 * size, 4 * size, 4 * size + 3};
+  for (const int64_t change : {-32, -16, -3, -2, -1, 1, 2, 3, 5, 7, 12, 16, 32, 64, 97}) sizes.push_back(size + change);
   return sizes;
 }
 
@@ -69,12 +71,12 @@ class Tracing {
                               input);
       symbols_.push_back(symbol);
     }
-    center_ = example_;
-    ranges_.resize(names_.size());
+    named_count_ = example_.size();
   }
 
   Graph run() {
     reference_ = record_example();
+    add_counts();
     if (!names_.empty()) return with_dynamic_axes();
     confirm(reference_.graph, example_, reference_);
     return std::move(reference_.graph);
@@ -118,9 +120,10 @@ class Tracing {
   }
 
   /// Nothing if the program refuses the inputs.
-  std::optional<Recording> attempt(Program program, const std::vector<NamedTensor>& inputs, Work work) {
+  std::optional<Recording> attempt(Program program, const std::vector<NamedTensor>& inputs, Work work,
+                                   Ints counts = {}) {
     try {
-      return recorder_.run(program, inputs, work);
+      return recorder_.run(program, inputs, work, counts);
     } catch (const TraceError&) {
       throw;
     } catch (const std::exception& error) {
@@ -129,11 +132,24 @@ class Tracing {
     }
   }
 
+  bool is_count(int64_t symbol) const { return symbol >= named_count_; }
+
   std::optional<Recording> probe(const Point& point) {
-    if (std::ranges::min(point) < kLeastOrdinary && std::ranges::min(point) < std::ranges::min(center_))
-      return std::nullopt;
-    const Work work = reference_.needs_values ? Work::All : Work::ShapesOnly;
-    return attempt(program_, inputs_at(point, work), work);
+    if (std::ranges::min(point) < 0) return std::nullopt;
+    return attempt(program_, inputs_at(point, Work::ShapesOnly), Work::ShapesOnly, Ints(point).from(named_count_));
+  }
+
+  /// Each length that values decide is one more axis, whose sizes the probes choose.
+  void add_counts() {
+    const std::vector<Site>& sites = reference_.counted_at;
+    if (std::ssize(sites) > kMostCounts) {
+      throw TraceError(sites.back(), text("is the last of ", sites.size(),
+                                          " places where values decide a shape, but a graph can follow ", kMostCounts));
+    }
+    for (const Site& site : sites) names_.push_back(text("(the number picked at ", site.place, ")"));
+    example_.extend(reference_.counts);
+    center_ = example_;
+    ranges_.resize(names_.size());
   }
 
   /// Two calls must do the same, even on other values. That finds state, and computations that bypass the operators.
@@ -149,11 +165,12 @@ class Tracing {
     std::optional<Recording> earlier = attempt(program_, others, Work::All);
     const auto on_example = [&] { return recorder_.run(program_, inputs_at(example_, Work::All)); };
     Recording recording = on_example();
-    if (earlier && !first_difference(*earlier, recording, false)) return recording;
+    const auto compare = [&] { return first_difference(*earlier, recording, !recording.counts.empty()); };
+    if (earlier && !compare()) return recording;
     for (size_t i = 0; earlier && i < others.size(); ++i) others[i].tensor = ops::clone(others[i].tensor);
     earlier = earlier ? recorder_.run(program_, others) : std::move(recording);
     recording = on_example();
-    if (const std::optional<Difference> difference = first_difference(*earlier, recording, false)) {
+    if (const std::optional<Difference> difference = compare()) {
       throw TraceError(difference->site,
                        text("does not do the same on every call: a later one had ", difference->description,
                             ". A graph cannot follow Python's state, or what is computed outside the operators."));
@@ -175,12 +192,12 @@ class Tracing {
   }
 
   /// Axes of different names may still be bound to each other, as a batch is to its labels, or as a mask's length is
-  /// the sum of two others.
+  /// the sum of two others. Empty for a count that can only be what it is.
   Direction direction_for(int64_t symbol) {
     if (can_move({symbol})) return {symbol};
     const std::string refusal = refusal_;
     const auto dim_of = [&](int64_t name) {
-      return options_.axes[std::ranges::find(symbols_, name) - symbols_.begin()].dim;
+      return is_count(name) ? -1 : options_.axes[std::ranges::find(symbols_, name) - symbols_.begin()].dim;
     };
     Direction aligned{symbol};
     Direction equals{symbol};
@@ -206,6 +223,7 @@ class Tracing {
       if (can_move({symbol, other})) return {symbol, other};
     }
     if (all.size() > 2 && can_move(all)) return trimmed(all);
+    if (is_count(symbol)) return {};
     throw TraceError({}, text("fails when the dynamic axis '", names_[symbol], "' has another size than ",
                               center_[symbol], ":\n", refusal));
   }
@@ -214,7 +232,8 @@ class Tracing {
     directions_.clear();
     for (int64_t symbol = 0; symbol < center_.size(); ++symbol) {
       const auto covers = [&](const Direction& direction) { return std::ranges::count(direction, symbol) > 0; };
-      if (std::ranges::none_of(directions_, covers)) directions_.push_back(direction_for(symbol));
+      if (std::ranges::any_of(directions_, covers)) continue;
+      if (Direction direction = direction_for(symbol); !direction.empty()) directions_.push_back(std::move(direction));
     }
   }
 
@@ -225,9 +244,7 @@ class Tracing {
       for (const int64_t symbol : direction) least = std::min(least, center_[symbol]);
       center_ = moved(center_, direction, center_[direction[0]] + kLeastOrdinary - least);
     }
-    if (Ints(center_) == example_) return;
-    reference_ = recorder_.run(program_, inputs_at(center_, Work::All));
-    find_directions();
+    if (Ints(center_) != example_) find_directions();
   }
 
   enum class Verdict : uint8_t { Same, Different, Refused };
@@ -235,7 +252,9 @@ class Tracing {
   Verdict measure(const Point& point) {
     std::optional<Recording> recording;
     try {
-      if (std::ranges::min(point) >= kLeastOrdinary) recording = probe(point);
+      // No values can be made to give a count, so small counts are judged like any other.
+      const auto is_ordinary = [](int64_t size) { return size >= kLeastOrdinary; };
+      if (std::ranges::all_of(Ints(point).first(named_count_), is_ordinary)) recording = probe(point);
     } catch (const TraceError& error) {
       other_path_ = error;
       return Verdict::Different;
@@ -245,7 +264,7 @@ class Tracing {
       other_path_ =
           TraceError(found->site, text("takes another path at the sizes ", describe(point), " than at ",
                                        describe(center_), ": it has ", found->description,
-                                       ". A graph cannot follow a branch or a loop that depends on a dynamic axis."));
+                                       ". A graph cannot follow a branch or a loop that depends on such a size."));
       return Verdict::Different;
     }
     runs_.emplace_back(recording->graph);
@@ -274,11 +293,11 @@ class Tracing {
   Dims explore(const Direction& direction) {
     const int64_t symbol = direction[0];
     const int64_t center = center_[symbol];
-    Dims sizes = sizes_to_probe(center, reference_.needs_values);
+    Dims sizes = sizes_to_probe(center);
     int64_t far_elements = 0;
     for (const NamedTensor& input : inputs_at(moved(center_, direction, std::max(kFarSize, center)), Work::ShapesOnly))
       far_elements += input.tensor.numel();
-    if (!reference_.needs_values && far_elements <= kMostFarElements) sizes.push_back(kFarSize);
+    if (far_elements <= kMostFarElements) sizes.push_back(kFarSize);
     std::ranges::sort(sizes);
     Dims below;
     Dims above;
@@ -290,8 +309,10 @@ class Tracing {
     Dims good;
     ranges_[symbol].least = explore(direction, below, good).value_or(0);
     ranges_[symbol].most = explore(direction, above, good).value_or(INT64_MAX);
+    // Only the inputs' sizes are checked when the graph runs.
+    const bool is_limited = ranges_[symbol].least > 0 || ranges_[symbol].most < INT64_MAX;
+    if (is_limited && (good.size() < 2 || is_count(symbol))) throw TraceError(other_path_);
     if (good.size() >= 2) return good;
-    if (ranges_[symbol].least > 0 || ranges_[symbol].most < INT64_MAX) throw TraceError(other_path_);
     throw TraceError({}, text("runs at too few sizes of the dynamic axis '", names_[symbol],
                               "' to show what follows it:\n", refusal_));
   }
@@ -322,6 +343,9 @@ class Tracing {
   Graph with_dynamic_axes() {
     find_directions();
     leave_small_sizes();
+    // Without values like the probes, since some arguments tell of hidden layouts.
+    reference_ = recorder_.run(program_, inputs_at(center_, Work::ShapesOnly), Work::ShapesOnly,
+                               Ints(center_).from(named_count_));
     runs_.emplace_back(reference_.graph);
     std::vector<Dims> good;
     for (const Direction& direction : directions_) good.push_back(explore(direction));
@@ -344,9 +368,9 @@ class Tracing {
 
   void judge_small_sizes(const Graph& graph, const Direction& direction) {
     Range& range = ranges_[direction[0]];
-    for (int64_t size = kLeastOrdinary - 1; size >= range.least; --size) {
+    for (int64_t size = kLeastOrdinary - 1; size >= range.least && !is_count(direction[0]); --size) {
       const Point point = moved(center_, direction, size);
-      if (std::ranges::min(point) < 0) return;
+      if (std::ranges::min(Ints(point).first(named_count_)) < 0) return;
       const std::optional<Recording> real = attempt(program_, inputs_at(point, Work::All), Work::All);
       if (real && !replays(graph, point, *real)) range.least = size + 1;
     }
@@ -392,6 +416,7 @@ class Tracing {
   Recorder recorder_;
 
   std::vector<std::string> names_;
+  int64_t named_count_ = 0;
   std::vector<int64_t> symbols_;  // for each axis, which name it has
   Point example_;
   Point center_;

@@ -176,7 +176,7 @@ def test_a_custom_backward_is_not_silently_lost():
     class Reverse(rl.autograd.Function):
         @staticmethod
         def forward(ctx, x):
-            return x.view_as(x)
+            return x
 
         @staticmethod
         def backward(ctx, grad):
@@ -198,8 +198,8 @@ def test_a_custom_backward_is_not_silently_lost():
         lambda x: rl.from_numpy(np.sin(x.numpy())),
         lambda x: rl.tensor([x[0], x[1]]),
         lambda x: x[x.argmax()],
-        lambda x: x[x > 0].sum(),
-        lambda x: x.nonzero(),
+        lambda x: x + 1 if len(x[x > 0]) else x - 1,
+        lambda x: rl.bincount(x.abs().long()),
         lambda x: rl.unique(x),
         lambda x: x[: x.long().abs().max()],
         lambda x: x * rl.equal(x, x.abs()),
@@ -213,6 +213,25 @@ def test_a_custom_backward_is_not_silently_lost():
 def test_reading_values_names_the_line(function):
     with pytest.raises(RuntimeError, match=f"cannot capture a graph: the code at .*{line_of(function)}"):
         capture(function, rl.tensor([1.0, -2.0, 1.0]))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x[x > 0],
+        lambda x: x.masked_select(x > 0).sum() / max(len(x.nonzero()), 1),
+        lambda x: x[x > 0] + (2 * x)[x > 0] + rl.arange(len(rl.where(x > 0)[0])),
+        lambda x: x[x[:, 0] > 0].view(-1, 2) * len(x),
+        lambda x: x.clone().index_put_((x > 0,), x[x > 0] * 2),
+    ],
+)
+@pytest.mark.parametrize("example", [-rl.ones(3, 4), rl.arange(12.0).view(3, 4) - 3])
+@pytest.mark.parametrize("is_dynamic", [False, True])
+def test_shapes_may_follow_masks(function, example, is_dynamic):
+    captured = capture(function, example, {0: [0]} if is_dynamic else None)
+    rows = 7 if is_dynamic else 3
+    for x in (rl.randn(rows, 4).relu(), rl.zeros(rows, 4), rl.ones(rows, 4)):
+        assert_close(captured(x), function(x))
 
 
 def test_a_swallowed_fault_still_raises():

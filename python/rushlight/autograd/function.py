@@ -90,6 +90,8 @@ class Function:
     @classmethod
     def apply(cls, *args: Any, **kwargs: Any) -> Any:
         """Runs the forward pass, and records it as one step of the graph."""
+        for observe in _observers:
+            observe(cls)
         takes_context = cls.setup_context is Function.setup_context
         if kwargs or not takes_context:
             args = _positional_arguments(cls.forward, takes_context, args, kwargs)
@@ -106,6 +108,10 @@ class Function:
         finally:
             _C._set_grad_enabled(was_enabled)
         return ctx._finish(args, output) if isinstance(output, tuple) else ctx._finish(args, (output,))[0]
+
+
+# Each is told of every Function that is applied. `graph.capture` adds one, as a graph cannot hold a custom backward.
+_observers: list[Callable[[type[Function]], None]] = []
 
 
 def _positional_arguments(

@@ -9,6 +9,7 @@ from typing import Any, NoReturn, Self
 from rushlight import _C
 from rushlight._C import Tensor
 from rushlight.autograd.function import Function
+from rushlight.autograd.grad_mode import set_grad_enabled
 from rushlight.graph._tracing import DynamicAxes, Program, Traced
 from rushlight.nn.modules.module import Module
 
@@ -70,7 +71,8 @@ class CapturedModule(Module):
         inputs = [x.contiguous() if was else x for x, was in zip(given, self._contiguous, strict=True)]
         copies = [(x, copy, copy._version) for x, copy in zip(given, inputs, strict=True) if copy is not x]
         inputs += self._weights()
-        results = self._graph.run(inputs)
+        with set_grad_enabled(_C.is_grad_enabled() and not self._functions):
+            results = self._graph.run(inputs)
         for x, copy, version in copies:
             if copy._version != version:
                 x.copy_(copy)

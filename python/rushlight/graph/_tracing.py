@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import sys
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from types import FrameType
 from typing import Any, NamedTuple, TypeAlias
@@ -40,7 +42,7 @@ def named_axes(name: str, rank: int, axes: Axes) -> dict[int, str]:
 class Traced(NamedTuple):
     graph: _C._Graph
     outputs: Nesting
-    #: The names of the autograd Functions that the model applied. The graph has only their forward passes.
+    #: What the graph has only the forward pass of, such as the autograd Functions that the model applied.
     functions: list[str]
 
 
@@ -74,17 +76,19 @@ class Program:
             outputs["last"] = nesting = Nesting(result, "results")
             return [leaf for leaf in _pytree.tree_leaves(result) if isinstance(leaf, Tensor)], str(nesting)
 
-        def locate() -> tuple[str, str]:
-            frame: FrameType | None = None if _C.is_grad_enabled() else sys._getframe()
-            while frame is not None:
-                if frame.f_code.co_qualname == "Function.apply" and frame.f_globals is vars(function):
-                    functions[frame.f_locals["cls"].__name__] = None
-                frame = frame.f_back
-            return self._locate()
+        def note(applied: type) -> None:
+            if _C._is_tracing():
+                functions[applied.__name__] = None
 
         examples = list(zip(self.input_names, self.examples, strict=True))
         axes = self._numbered(dynamic_axes)
-        graph = _C._trace(run, examples, list(self.weights.items()), axes, locate, keeps, is_frozen)
+        function._observers.append(note)
+        try:
+            # They would be about sizes that the user never gave.
+            with warnings.catch_warnings(action="ignore") if axes else contextlib.nullcontext():
+                graph = _C._trace(run, examples, list(self.weights.items()), axes, self._locate, keeps, is_frozen)
+        finally:
+            function._observers.remove(note)
         return Traced(graph, outputs["last"], list(functions))
 
     def _numbered(self, dynamic_axes: DynamicAxes) -> list[tuple[int, int, str]]:

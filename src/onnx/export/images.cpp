@@ -259,7 +259,24 @@ Wire columns_to_image(const Call& call) {
       lone);
 }
 
+Wire suppress_overlaps(const Call& call) {
+  Builder& builder = call.builder();
+  Wire boxes = cast(call.input(), DType::Float32);
+  if (call.has("categories")) {
+    // Each category is moved to where it overlaps no other. The 0 stands in if there are no boxes.
+    const Wire all = concat({flattened(boxes), unsqueeze(boxes.like(0), {0})}, 0);
+    const Wire span = reduce("ReduceMax", all, {0}, false) - reduce("ReduceMin", all, {0}, false) + 1;
+    boxes = boxes + unsqueeze(call.operand("categories", DType::Float32) * span, {1});
+  }
+  const Wire chosen =
+      node(DType::Int64, "NonMaxSuppression",
+           {unsqueeze(boxes, {0}), unsqueeze(call.operand("scores", DType::Float32), {0, 1}),
+            builder.integers({INT32_MAX}), unsqueeze(call.operand("iou_threshold", DType::Float32), {0})});
+  return gather(chosen, 1, builder.number(2));
+}
+
 const Rules rules{
+    {"nms", suppress_overlaps},
     {"col2im", columns_to_image, always},
     {"max_pool", max_pool, always},
     {"avg_pool", avg_pool, always},

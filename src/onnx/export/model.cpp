@@ -162,9 +162,7 @@ class Lowerer {
     if (!states_[id].value.defined()) {
       const Step& step = *states_[id].maker;
       const graph::BoundArguments bound(step, [&](Id read) -> const Tensor& { return value(read); });
-      const uint64_t draws = Generator::standard().position();
       const Tensors results = call(*step.op, bound.values);
-      if (Generator::standard().position() != draws) note_problem(step, "which draws random numbers");
       for (int64_t i = 0; i < step.results.size(); ++i) {
         if (step.results[i] != kAbsent) states_[step.results[i]].value = results[i];
       }
@@ -218,8 +216,8 @@ class Lowerer {
   }
 
   void lower(const Step& step) {
-    bool is_constant =
-        !step.is_random() && step.written().empty() && !step.results.empty() && !step.name().ends_with('_');
+    bool is_constant = !step.is_random() && !step.draws_inside && !step.writes_inside && step.written().empty() &&
+                       !step.results.empty() && !step.name().ends_with('_');
     bool is_from_weights = false;
     step.for_each_read([&](Id id) {
       is_constant = is_constant && states_[id].is_constant && states_[graph_.root(id)].writer == nullptr;

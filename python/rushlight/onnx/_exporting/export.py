@@ -9,11 +9,9 @@ from rushlight import _C
 from rushlight.graph._nesting import distinct
 from rushlight.graph._tracing import Axes, DynamicAxes, Program, named_axes
 from rushlight.onnx._exporting.modes import OperatorExportTypes, TrainingMode, exporting
-from rushlight.onnx._exporting.writing import ONNXProgram, Port
+from rushlight.onnx._exporting.writing import DEFAULT_OPSET, ONNXProgram, Port
 from rushlight.serialization._source import File
 from rushlight.utils import _pytree
-
-_DEFAULT_OPSET = 18
 
 
 def _renamed(defaults: list[str], given: Sequence[str] | None, role: str) -> list[str]:
@@ -114,7 +112,7 @@ def export(
             f"dynamic_axes names {unknown}, but the inputs are {program.input_names} and the outputs {names}"
         )
 
-    opset = _DEFAULT_OPSET if opset_version is None else opset_version
+    opset = DEFAULT_OPSET if opset_version is None else opset_version
     weights = [program.weights[name] for name in traced.graph.weight_names()]
     # A weight that the caller may replace cannot go into constants.
     is_stored = bool(export_params and not keep_initializers_as_inputs)

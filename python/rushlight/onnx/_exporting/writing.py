@@ -16,8 +16,11 @@ from rushlight.serialization._source import File
 Port: TypeAlias = tuple[str, _C.dtype, Sequence[int | str]]
 Node: TypeAlias = tuple[str, str, list[str], list[str], list[tuple[str, Any]]]
 
+DEFAULT_OPSET = 18
 # A protocol buffer must be smaller than 2 GiB.
 _LARGEST_MESSAGE = 2**31 - 1
+# For a tensor's shape and the like.
+_MOST_OVERHEAD = 1024
 # Shape inference reads small tensors, and cannot if they are in another file.
 _SMALLEST_EXTERNAL = 1024
 # So that a runtime can map large weights into memory on any system.
@@ -51,7 +54,10 @@ def _attribute(value: Any) -> Any:
 
 
 def _described(ports: Iterable[Port]) -> list[Any]:
-    return [onnx.helper.make_tensor_value_info(name, _element_type(dtype), sizes) for name, dtype, sizes in ports]
+    return [
+        onnx.helper.make_tensor_value_info(name, _element_type(dtype), [None if size == "" else size for size in sizes])
+        for name, dtype, sizes in ports
+    ]
 
 
 class ONNXProgram:
@@ -93,6 +99,10 @@ class ONNXProgram:
                 message.external_data.add(key=key, value=str(value))
         return model
 
+    def _fits_one_file(self) -> bool:
+        weights = sum(x.nbytes + len(name) + _MOST_OVERHEAD for name, x in self._initializers)
+        return bool(self._skeleton.ByteSize() + weights <= _LARGEST_MESSAGE)
+
     @property
     def model_proto(self) -> Any:
         """The model as an `onnx.ModelProto`, with its weights."""
@@ -104,13 +114,12 @@ class ONNXProgram:
         With `external_data`, the weights go to a second file, whose name ends in ".data". By default they do if one
         file could not hold them.
         """
-        size = self._skeleton.ByteSize() + sum(x.nbytes + len(name) + 1024 for name, x in self._initializers)
-        if not external_data and size <= _LARGEST_MESSAGE:
+        if not external_data and self._fits_one_file():
             with created(destination) as file:
                 file.write(self._message().SerializeToString())
             return
         if external_data is False:
-            raise ValueError(f"the model takes {size} bytes, but a file without external data holds less than 2 GiB")
+            raise ValueError("the model needs external data, because one file holds less than 2 GiB")
         if not isinstance(destination, str | bytes | os.PathLike):
             raise ValueError("external data goes into a second file beside the model's, so that needs a path")
         path = os.fsdecode(destination) + ".data"

@@ -1,7 +1,7 @@
 // From graphs that were recorded at several sizes to one graph that computes its numbers from the sizes.
 #pragma once
 
-#include "graph/recording.h"
+#include "graph/tracing/recording.h"
 
 namespace rushlight::graph {
 

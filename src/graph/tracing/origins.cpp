@@ -1,4 +1,4 @@
-#include "graph/origins.h"
+#include "graph/tracing/origins.h"
 
 #include <mutex>
 

@@ -16,8 +16,9 @@ struct Recording {
   Graph graph;
   Outcome outcome;
   bool is_random = false;
-  /// Whether an operator looked at values that come from the inputs, so that it cannot run without them.
-  bool needs_values = false;
+  /// For each call such as `nonzero`, whose result is as long as the values make it: that length, and where it was.
+  Dims counts;
+  std::vector<Site> counted_at;
 };
 
 /// Runs a program again and again, and notices if one run uses what an earlier one computed from its inputs.
@@ -31,15 +32,12 @@ class Recorder {
 
   explicit Recorder(const TraceOptions& options) : options_(options) {}
 
-  /// The program may write to `inputs`, which share no memory.
-  Recording run(Program program, const std::vector<NamedTensor>& inputs, Work work = Work::All);
+  /// The program may write to `inputs`, which share no memory. Without values, the recording has the given `counts`.
+  Recording run(Program program, const std::vector<NamedTensor>& inputs, Work work = Work::All, Ints counts = {});
 
  private:
   const TraceOptions& options_;
   std::vector<Ref<Storage>> leftovers_;
 };
-
-/// A tensor whose elements have no memory.
-Tensor hollow(Ints sizes, Ints strides, DType dtype, Device device);
 
 }  // namespace rushlight::graph

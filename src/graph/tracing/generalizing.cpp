@@ -1,10 +1,10 @@
-#include "graph/generalizing.h"
+#include "graph/tracing/generalizing.h"
 
 #include <algorithm>
 #include <cmath>
 
 #include "dispatch/modes.h"
-#include "graph/formulas.h"
+#include "graph/tracing/formulas.h"
 #include "ops/closeness.h"
 #include "ops/copy.h"
 #include "ops/joining.h"

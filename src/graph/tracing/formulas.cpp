@@ -1,4 +1,4 @@
-#include "graph/formulas.h"
+#include "graph/tracing/formulas.h"
 
 #include <algorithm>
 #include <cmath>
