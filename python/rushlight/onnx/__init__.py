@@ -7,6 +7,7 @@ import typing as _typing
 _HOMES = {
     "ONNXProgram": "_exporting.writing",
     "OperatorExportTypes": "_exporting.modes",
+    "RuntimeBackend": "_runtime",
     "TrainingMode": "_exporting.modes",
     "export": "_exporting.export",
     "is_in_onnx_export": "_exporting.modes",
@@ -15,7 +16,13 @@ _HOMES = {
 
 if _typing.TYPE_CHECKING:
     from rushlight.onnx import backend as backend
+    from rushlight.onnx._exporting.export import export as export
+    from rushlight.onnx._exporting.modes import OperatorExportTypes as OperatorExportTypes
+    from rushlight.onnx._exporting.modes import TrainingMode as TrainingMode
+    from rushlight.onnx._exporting.modes import is_in_onnx_export as is_in_onnx_export
+    from rushlight.onnx._exporting.writing import ONNXProgram as ONNXProgram
     from rushlight.onnx._importing.module import load as load
+    from rushlight.onnx._runtime import RuntimeBackend as RuntimeBackend
 
 
 def __getattr__(name: str) -> _typing.Any:
