@@ -6,7 +6,6 @@ import atexit
 import io
 import os
 import sys
-import time
 from types import TracebackType
 from typing import NamedTuple
 
@@ -81,19 +80,12 @@ def share_cores(local_size: int) -> None:
     os.environ["OMP_NUM_THREADS"] = str(share)
 
 
-def abort_job(status: int) -> None:
-    """MPICH's mpiexec lets the others wait on if a rank fails before it has joined them, unless it is told."""
-    if "MPI_LOCALNRANKS" in os.environ and "PMI_FD" in os.environ:
-        # It drops the output that it has not yet passed on.
-        time.sleep(0.2)
-        try:
-            os.write(int(os.environ["PMI_FD"]), f"cmd=abort exitcode={status}\n".encode())
-        except OSError:
-            pass
+def _is_supervised() -> bool:
+    return os.environ.get(SUPERVISOR) == str(os.getppid())
 
 
 def report_use_of_mpi() -> None:
-    if os.environ.get(SUPERVISOR) == str(os.getppid()):
+    if _is_supervised():
         os.kill(os.getppid(), USES_MPI)
 
 
@@ -114,18 +106,14 @@ def _end_job_on_exception(rank: int) -> None:
         import threading
 
         def give_up() -> None:
-            abort_job(1)
+            _C._abort_job(1)
             os._exit(1)
 
         sys.stderr.write(f"rushlight: rank {rank} raised {kind.__name__}\n")
         timer = threading.Timer(_SECONDS_TO_EXIT, give_up)
         timer.daemon = True
         timer.start()
-        raised.append(kind)
 
-    raised: list[type] = []
-    # Registered now, so that it runs after the program's own handlers.
-    atexit.register(lambda: abort_job(1) if raised else None)
     sys.excepthook = hook
 
 
@@ -145,6 +133,8 @@ def _adopt_launcher() -> None:
     share_cores(place.local_size)
     if place.size > 1:
         _end_job_on_exception(place.rank)
+        if not _is_supervised():
+            _C._abort_job_on_failure(place.rank)
         if place.launcher == OPEN_MPI:
             atexit.register(_report_others_use_of_mpi)
         # Output goes to a pipe. Whole lines appear at once, and are not lost if the rank is killed.

@@ -6,6 +6,7 @@
 #include "core/host.h"
 #include "distributed/mpi/engine.h"
 #include "distributed/mpi/group.h"
+#include "distributed/mpi/launcher.h"
 
 namespace rushlight::python {
 namespace {
@@ -66,6 +67,8 @@ void bind_mpi(nb::module_& module) {
       .def("subgroup", [](MpiGroup& self, const std::vector<int>& ranks,
                           double seconds) { return self.subgroup(ranks, Seconds(seconds)); })
       .def("barrier_within", [](MpiGroup& self, double seconds) { return self.barrier_within(Seconds(seconds)); });
+  module.def("_abort_job", distributed::mpi::abort_job);
+  module.def("_abort_job_on_failure", distributed::mpi::abort_job_on_failure);
   module.def("_job_of_one", MpiGroup::alone);
   module.def("_join_mpi_job", [](uintptr_t loaded, double seconds) {
     return MpiGroup::join(reinterpret_cast<void*>(loaded), Seconds(seconds));

@@ -33,7 +33,11 @@ def _serve(address: str, starter: int) -> bool:
         # MPICH speaks with its launcher through an inherited socket, and Open MPI through an address in a variable.
         socket.send_fds(link, [b"\n"], [int(os.environ["PMI_FD"])] if "PMI_FD" in os.environ else [])
         link.sendall(json.dumps(dict(os.environ)).encode() + b"\n")
-        return link.recv(1) == LEFT
+        has_left = link.recv(1) == LEFT
+        if has_left:
+            # MPICH takes leave of its launcher in an exit handler, so the job must last until the process has ended.
+            link.recv(1)
+        return has_left
 
 
 if __name__ == "__main__":

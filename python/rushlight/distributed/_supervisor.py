@@ -15,7 +15,8 @@ import threading
 import time
 from typing import NoReturn
 
-from rushlight import _rank
+from rushlight import _C, _rank
+from rushlight.multiprocessing import _children
 
 # mpiexec sends these to the whole process group, and the program decides what they mean.
 _PASSED_ON = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2)
@@ -49,7 +50,7 @@ def _fail(message: str | None, status: int) -> NoReturn:
     if message:
         sys.stderr.write(f"rushlight: rank {os.environ['RANK']} on {os.uname().nodename} {message}\n")
     _end_descendants()
-    _rank.abort_job(status)
+    _C._abort_job(status)
     os._exit(status)
 
 
@@ -73,7 +74,7 @@ def main() -> None:
     code = program.wait()
     if code < 0:
         # If mpiexec sent the signal, this rank is not the cause.
-        _fail(None if -code in received else f"was killed by {signal.Signals(-code).name}", 128 - code)
+        _fail(None if -code in received else f"was killed by {_children.signal_name(code)}", 128 - code)
     if code > 0:
         _fail(f"exited with status {code}", code)
     is_mpich = place.launcher == _rank.MPICH

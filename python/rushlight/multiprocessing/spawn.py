@@ -24,8 +24,8 @@ __all__ = [
     "start_processes",
 ]
 
-# What a process has between SIGTERM and SIGKILL.
-_GRACE_SECONDS = 10.0
+# What a process has between SIGTERM and SIGKILL. A failure ends the job within ten seconds.
+_GRACE_SECONDS = 5.0
 
 
 class ProcessException(Exception):

@@ -10,6 +10,7 @@
 #include "core/error.h"
 #include "core/file.h"
 #include "core/host.h"
+#include "distributed/mpi/launcher.h"
 
 namespace rushlight::distributed::mpi {
 namespace {
@@ -99,7 +100,9 @@ void Engine::at_exit(int status, void* engine) {
   std::fflush(nullptr);
   if (status == 0 && self.joining_->is_completed()) return self.leave();
   if (self.joining_->is_completed() && self.world_ != nullptr) {
-    std::fprintf(stderr, "rushlight: rank %d is ending the job with status %d\n", self.world_->rank, status);
+    report_failure(self.world_->rank, status);
+  } else if (status != 0) {
+    abort_job(status);
   }
   // Without MPI_Finalize, the launcher ends the other ranks. MPI's own handlers would race with the engine's thread.
   std::_Exit(status);
