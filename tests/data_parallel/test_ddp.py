@@ -447,6 +447,15 @@ def test_uneven_inputs(rank, ranks):
 
 
 @on_ranks(2)
+def test_buffers_come_from_the_last_rank_within_a_join(rank, ranks):
+    model = DDP(nn.BatchNorm1d(1, momentum=0.5))
+    with model.join():
+        for _ in range(2):
+            model(rushlight.full((2, 1), 8.0 if rank else 4.0)).sum().backward()
+    assert model.module.running_mean.item() == 6
+
+
+@on_ranks(2)
 def test_communication_hooks(rank, ranks):
     def by_hand(calls, bucket):
         calls.append(bucket.is_last())
@@ -566,6 +575,15 @@ def test_stores(rank, ranks):
     third = rushlight.full((2,), 1 / 3)
     kvstore.create("mpi", compression=rushlight.bfloat16).pushpull("third", third)
     assert third.tolist() == [2 * rushlight.tensor(1 / 3).bfloat16().item()] * 2
+
+
+def test_a_wrappers_state_without_its_prefix_is_the_modules():
+    module = nn.Sequential(nn.BatchNorm1d(2), nn.ModuleDict({"module": nn.Linear(2, 2)}))
+    state, expected = DDP(module, kvstore="local").state_dict(), module.state_dict()
+    for _ in range(2):
+        nn.modules.utils.consume_prefix_in_state_dict_if_present(state, "module.")
+        assert list(state) == list(expected) and state._metadata == expected._metadata
+        assert_close(state, expected)
 
 
 def test_a_process_alone_needs_no_group():

@@ -194,6 +194,41 @@ def check_autograd_sees_the_write():
     raises(RuntimeError, "modified", square.sum().backward)
 
 
+def check_a_saved_buffer_may_be_broadcast():
+    leaf, mask = own(3).requires_grad_(), torch.tensor(values(0, 3))
+    loss = (leaf * mask).sum()
+    dist.broadcast(mask, 0)
+    loss.backward()
+    same(leaf.grad, values(0, 3))
+
+
+def check_a_compiled_model_sees_broadcast_weights():
+    layer = torch.nn.Linear(32, 32, bias=False).requires_grad_(False)
+    layer.weight.copy_(own(32, 32))
+    compiled = torch.compile(lambda x: x @ (layer.weight * 2))
+    for _ in range(3):
+        same(compiled(torch.eye(32)), 2 * values(RANK, 32, 32))
+    dist.broadcast(layer.weight, LAST)
+    same(compiled(torch.eye(32)), 2 * values(LAST, 32, 32))
+
+
+def check_a_groups_methods():
+    order = list(RANKS)[::-1]
+    group = dist.new_group(order, sort_ranks=False)
+    same(group.allreduce([own(3)]).get_future().wait()[0], total(3))
+    same(group.allreduce(own(3), dist.reduce_op.MAX).result()[0], np.max([values(rank, 3) for rank in RANKS], 0))
+    same(group.broadcast(own(3), 0).result()[0], values(LAST, 3))
+    for listed in (lambda x: x, lambda x: [x]):
+        group.allgather(listed(parts := [torch.empty(3) for _ in RANKS]), listed(own(3))).wait()
+        same(torch.stack(parts), [values(rank, 3) for rank in order])
+    if SIZE > 1:
+        sending = group.send([own(3)], order.index(NEXT), 5)
+        same(group.recv([torch.empty(3)], order.index(PREVIOUS), 5).result()[0], values(PREVIOUS, 3))
+        sending.wait()
+    assert group.barrier().wait()
+    raises(ValueError, "list of 2", group.allreduce, [own(3), own(3)])
+
+
 def check_work_goes_on_unattended():
     tensors = [own(300_000, salt=salt) for salt in range(3)]
     works = [dist.all_reduce(tensor, async_op=True) for tensor in tensors]

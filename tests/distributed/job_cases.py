@@ -1,15 +1,18 @@
 """The programs of test_launching.py: `job_cases.py NAME ARGUMENTS`."""
 
 import os
+import select
 import signal
 import subprocess
 import sys
 import time
 from datetime import timedelta
+from multiprocessing import util
 
 import rushlight as torch
 import rushlight.distributed as dist
 import rushlight.multiprocessing as mp
+from rushlight.distributed.elastic.multiprocessing.errors import record
 
 VARIABLES = ("RANK", "LOCAL_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE")
 
@@ -29,9 +32,12 @@ def go_wrong(how):
         if "RUSHLIGHT_SUPERVISOR" in os.environ:
             subprocess.Popen(["sleep", "600"])
         os.kill(os.getpid(), signal.SIGKILL)
+    if how == "signal":
+        os.kill(os.getpid(), 50)
     (os._exit if how == "vanish" else sys.exit)(3 if how == "exit" else 0)
 
 
+@record
 def fail(how, when, rank=None):
     rank = int(os.environ["RANK"]) if rank is None else rank
     if rank == 1 and when == "before":
@@ -92,6 +98,22 @@ def spawn(method):
     for _ in range(2 if method == "fork" else 1):
         mp.spawn(_child, (seen := torch.zeros(2).share_memory_(),), nprocs=2, start_method=method)
         assert seen.tolist() == [1, 0] and "RANK" not in os.environ
+
+
+def _linger(index):
+    def after_leaving():
+        # MPICH's launcher hangs up when it ends. Open MPI's has no such socket.
+        poller = select.poll()
+        if "PMI_FD" in os.environ:
+            poller.register(int(os.environ["PMI_FD"]), select.POLLHUP)
+        print("abandoned" if poller.poll(500) else "connected")
+
+    dist.init_process_group()
+    util.Finalize(None, after_leaving, exitpriority=-200)
+
+
+def spawn_lingering():
+    mp.spawn(_linger, nprocs=2)
 
 
 def processes():

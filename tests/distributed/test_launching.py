@@ -2,6 +2,7 @@
 
 import signal
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -22,91 +23,119 @@ SLURM = {
 }
 
 
-def mpiexec():
-    return [*_installation.find_mpiexec().command({"localhost": 2}), *PYTHON]
+def mpiexec(*arguments):
+    """Finds MPI only when the job is due."""
+    return lambda: finished(*_installation.find_mpiexec().command({"localhost": 2}), *PYTHON, *arguments)
 
 
-def reports(output):
-    return sorted({line for line in output.splitlines() if " sum " in line})
+def job(*command, **variables):
+    return lambda: finished(*command, **variables)
 
 
-@pytest.mark.parametrize(
-    "command",
-    [
-        lambda: [*RUN, "report"],
-        lambda: [*mpiexec(), "report"],
-        lambda: [*PYTHON, "spawn", "spawn"],
-        lambda: [*PYTHON, "spawn", "fork"],
-        lambda: [*PYTHON, "processes"],
-    ],
-    ids=["run", "mpiexec", "spawn", "fork", "Process"],
+@pytest.fixture(scope="module")
+def outcomes(request):
+    """The jobs of all chosen tests run side by side, since they mostly wait."""
+    tests = [item for item in request.session.items if item.module is request.module and "outcome" in item.fixturenames]
+    with ThreadPoolExecutor(4) as pool:
+        yield {test: pool.submit(test.callspec.params["outcome"]) for test in tests}
+
+
+@pytest.fixture
+def outcome(request, outcomes):
+    """The exit status and the output of the job that the test was given under this name."""
+    return outcomes[request.node].result()
+
+
+def with_jobs(names="", **rows):
+    return pytest.mark.parametrize(f"outcome, {names}".rstrip(", "), rows.values(), ids=rows, indirect=["outcome"])
+
+
+def output_if_well(outcome):
+    status, output = outcome
+    assert status == 0, output
+    return output
+
+
+@pytest.fixture(scope="module")
+def cores():
+    return int(output_of(sys.executable, "-c", "import rushlight; print(rushlight.get_num_threads())"))
+
+
+@with_jobs(
+    run=job(*RUN, "report"),
+    mpiexec=mpiexec("report"),
+    spawn=job(*PYTHON, "spawn", "spawn"),
+    fork=job(*PYTHON, "spawn", "fork"),
+    Process=job(*PYTHON, "processes"),
 )
-def test_ranks_know_their_place_and_share_the_cores(command):
-    cores = int(output_of(sys.executable, "-c", "import rushlight; print(rushlight.get_num_threads())"))
-    assert reports(output_of(*command())) == [
-        f"{rank} {rank} 2 2 sum 3 threads {max(cores // 2, 1)}" for rank in (0, 1)
-    ]
+def test_ranks_know_their_place_and_share_the_cores(outcome, cores):
+    reports = sorted({line for line in output_if_well(outcome).splitlines() if " sum " in line})
+    assert reports == [f"{rank} {rank} 2 2 sum 3 threads {max(cores // 2, 1)}" for rank in (0, 1)]
 
 
-def test_the_program_gets_its_arguments_the_alias_and_the_users_threads():
-    source = "import sys, torch; print(torch.__name__, torch.get_num_threads(), sys.argv[1:])"
-    output = output_of(*RUSHLIGHT_RUN, "--nproc=2", "-c", source, "--nproc", "a b", OMP_NUM_THREADS="3")
-    assert output.count("rushlight 3 ['--nproc', 'a b']\n") == 2, output
+@with_jobs(spawn=job(*PYTHON, "spawn_lingering"))
+def test_mpiexec_outlasts_a_child_that_is_slow_to_exit(outcome):
+    output = output_if_well(outcome)
+    assert output.count("connected") == 2 and "Broken pipe" not in output, output
 
 
-@pytest.mark.parametrize(
-    "how, when, words",
-    [
-        ("raise", "after", "rank 1 raised KeyError"),
-        ("kill", "after", "was killed by SIGKILL"),
-        ("exit", "before", "exited with status 3"),
-        ("return", "after", "all_reduce: rank 1 exited"),
-        ("return", "before", "rank 1 exited"),
-        ("vanish", "after", "rank 1"),
-    ],
+ECHO = "import sys, torch; print(torch.__name__, torch.get_num_threads(), sys.argv[1:])"
+
+
+@with_jobs(run=job(*RUSHLIGHT_RUN, "--nproc=2", "-c", ECHO, "--nproc", "a b", OMP_NUM_THREADS="3"))
+def test_the_program_gets_its_arguments_the_alias_and_the_users_threads(outcome):
+    assert output_if_well(outcome).count("rushlight 3 ['--nproc', 'a b']\n") == 2, outcome
+
+
+@with_jobs(
+    "words",
+    raises=(job(*RUN, "fail", "raise", "after"), "rank 1 raised KeyError"),
+    killed=(job(*RUN, "fail", "kill", "after"), "was killed by SIGKILL"),
+    unnamed_signal=(job(*RUN, "fail", "signal", "before"), "was killed by 50"),
+    exits_early=(job(*RUN, "fail", "exit", "before"), "exited with status 3"),
+    returns=(job(*RUN, "fail", "return", "after"), "all_reduce: rank 1 exited"),
+    returns_early=(job(*RUN, "fail", "return", "before"), "DistStoreError: init_process_group: rank 1 exited"),
+    vanishes=(job(*RUN, "fail", "vanish", "after"), "rank 1"),
+    mpiexec_raises_early=(mpiexec("fail", "raise", "before"), "rushlight: rank 1 raised KeyError"),
+    mpiexec_exits_early=(mpiexec("fail", "exit", "before"), "rushlight: rank 1 is ending the job with status 3"),
+    mpiexec_exits=(mpiexec("fail", "exit", "after"), "rushlight: rank 1 is ending the job with status 3"),
 )
-def test_a_failing_rank_ends_the_job(how, when, words):
-    status, output = finished(*RUN, "fail", how, when)
+def test_a_failing_rank_ends_the_job(outcome, words):
+    status, output = outcome
     assert status != 0 and words in output and "rank 1 " in output, output
 
 
-@pytest.mark.parametrize("how, when", [("raise", "before"), ("exit", "after")])
-def test_a_failing_rank_ends_a_plain_mpiexec(how, when):
-    status, output = finished(*mpiexec(), "fail", how, when)
-    assert status != 0 and "rushlight: rank 1 " in output, output
-
-
-@pytest.mark.parametrize(
-    "how, when, words",
-    [
-        ("raise", "after", "Process 1 terminated with the following error"),
-        ("kill", "after", "process 1 terminated with signal SIGKILL"),
-        ("exit", "after", "process 1 terminated with exit code 3"),
-        ("return", "before", "process 1 of spawn ended"),
-    ],
+@with_jobs(
+    "words",
+    raises=(job(*PYTHON, "spawn_failing", "raise", "after"), "Process 1 terminated with the following error"),
+    killed=(job(*PYTHON, "spawn_failing", "kill", "after"), "process 1 terminated with signal SIGKILL"),
+    exits=(job(*PYTHON, "spawn_failing", "exit", "after"), "process 1 terminated with exit code 3"),
+    returns_early=(job(*PYTHON, "spawn_failing", "return", "before"), "process 1 of spawn ended"),
 )
-def test_a_failing_child_of_spawn_ends_the_job(how, when, words):
-    status, output = finished(*PYTHON, "spawn_failing", how, when)
+def test_a_failing_child_of_spawn_ends_the_job(outcome, words):
+    status, output = outcome
     assert status == 1 and words in output, output
 
 
-def test_a_rank_that_never_arrives_meets_a_time_out():
-    status, output = finished(*RUN, "never_arrive")
+@with_jobs(run=job(*RUN, "never_arrive"), mpiexec=mpiexec("never_arrive"))
+def test_a_rank_that_never_arrives_meets_a_time_out(outcome):
+    status, output = outcome
     assert status != 0 and "DistStoreError: init_process_group: timed out after 0.5 s" in output, output
 
 
-def test_ranks_may_finish_apart_and_leave_work_behind():
-    assert "saved 2" in output_of(*RUN, "finish_apart")
+@with_jobs(run=job(*RUN, "finish_apart"))
+def test_ranks_may_finish_apart_and_leave_work_behind(outcome):
+    assert "saved 2" in output_if_well(outcome)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_a_signal_to_the_launcher_reaches_waiting_ranks(number):
-    with started(*RUN, "wait_forever") as job:
+    with started(*RUN, "wait_forever") as launcher:
         # MPI may print warnings of its own.
         for _ in range(2):
-            assert any(line.endswith("waiting\n") for line in job.stdout)
-        job.send_signal(number)
-        output, _ = job.communicate(timeout=60)
+            assert any(line.endswith("waiting\n") for line in launcher.stdout)
+        launcher.send_signal(number)
+        output, _ = launcher.communicate(timeout=60)
     # Open MPI turns Ctrl-C into SIGTERM.
     if number == signal.SIGINT and _installation.find_mpiexec().family == _rank.MPICH:
         assert output.count("interrupted") == 2, output

@@ -27,6 +27,9 @@ class ReduceOp(enum.Enum):
     BXOR = 7
 
 
+reduce_op = ReduceOp
+
+
 def _number(op: ReduceOp) -> int:
     if not isinstance(op, ReduceOp):
         raise TypeError(f"op must be a ReduceOp, but got {op!r}")
@@ -83,7 +86,9 @@ def broadcast(
     if (found := member_of(group, "broadcast")) is None:
         return None
     root = peer_in(found, "src", src, group_src)
-    return Work([found._native.broadcast(checked(tensor), root)], [tensor])._handle_if(async_op)
+    # Programs send buffers that mostly agree already, such as a mask that the forward pass has saved. Through `data`
+    # the version stays, or else the backward pass would fail on every rank but the source.
+    return Work([found._native.broadcast(checked(tensor).data, root)], [tensor])._handle_if(async_op)
 
 
 def _sum_sparse(tensor: Tensor, op: ReduceOp, group: ProcessGroup) -> Work:

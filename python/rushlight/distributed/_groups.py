@@ -10,8 +10,10 @@ from collections.abc import Iterable, Sequence
 from datetime import timedelta
 from typing import Any, NoReturn
 
-from rushlight import _C, _gpu
+from rushlight import _C, _gpu, distributed
+from rushlight._C import Tensor
 from rushlight.distributed import _backends
+from rushlight.distributed._errors import DistStoreError
 from rushlight.distributed._work import Work, seconds_in
 
 default_pg_timeout = timedelta(minutes=30)
@@ -19,8 +21,20 @@ default_pg_timeout = timedelta(minutes=30)
 _NON_MEMBER = -100
 
 
+def _only(given: Any) -> Any:
+    """The methods of a group take a list with an entry for each of the process's devices, or just that entry."""
+    if not isinstance(given, list | tuple):
+        return given
+    if len(given) != 1:
+        raise ValueError(f"a process has one entry in a collective, but got a list of {len(given)}")
+    return given[0]
+
+
 class ProcessGroup:
-    """Ranks that call collectives together. `init_process_group` and `new_group` make them."""
+    """Ranks that call collectives together. `init_process_group` and `new_group` make them.
+
+    Its methods start an operation and return the `Work`. Their ranks count within the group.
+    """
 
     def __init__(self, native: _C._MpiGroup, ranks: list[int], backend: str, description: str) -> None:
         self._live: _C._MpiGroup | None = native
@@ -49,6 +63,31 @@ class ProcessGroup:
     def name(self) -> str:
         """The back end that was asked for."""
         return self._backend
+
+    def allreduce(self, tensors: Tensor | Sequence[Tensor], op: distributed.ReduceOp | None = None) -> Any:
+        """Starts `all_reduce`, by default a sum."""
+        return distributed.all_reduce(_only(tensors), op or distributed.ReduceOp.SUM, self, async_op=True)
+
+    def broadcast(self, tensor: Tensor | Sequence[Tensor], root: int = 0) -> Any:
+        """Starts `broadcast`."""
+        return distributed.broadcast(_only(tensor), group=self, async_op=True, group_src=root)
+
+    def allgather(self, output_tensors: Sequence[Any], input_tensors: Tensor | Sequence[Tensor]) -> Any:
+        """Starts `all_gather`. If the input comes in a list, so does the list of outputs."""
+        outputs = output_tensors if isinstance(input_tensors, Tensor) else _only(output_tensors)
+        return distributed.all_gather(outputs, _only(input_tensors), self, async_op=True)
+
+    def barrier(self) -> Any:
+        """Starts `barrier`."""
+        return barrier(self, async_op=True)
+
+    def send(self, tensors: Sequence[Tensor], dstRank: int, tag: int) -> Any:
+        """As `isend`."""
+        return distributed.isend(_only(tensors), group=self, tag=tag, group_dst=dstRank)
+
+    def recv(self, tensors: Sequence[Tensor], srcRank: int, tag: int) -> Any:
+        """As `irecv`."""
+        return distributed.irecv(_only(tensors), group=self, tag=tag, group_src=srcRank)
 
     def __repr__(self) -> str:
         return f"<ProcessGroup of the ranks {self._ranks}>"
@@ -163,7 +202,11 @@ def init_process_group(
     _world.job = _job.join(init_method, rank, world_size, seconds)
     ranks = list(range(_world.job.size()))
     _world.names = itertools.count()
-    _world.default = ProcessGroup(_subgroup(ranks, seconds), ranks, name, "default_pg")
+    try:
+        native = _subgroup(ranks, seconds)
+    except RuntimeError as error:
+        raise DistStoreError(str(error).replace("new_group", "init_process_group")) from None
+    _world.default = ProcessGroup(native, ranks, name, "default_pg")
 
 
 def destroy_process_group(group: ProcessGroup | None = None) -> None:

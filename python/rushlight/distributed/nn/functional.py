@@ -13,13 +13,28 @@ from rushlight._C import Tensor
 from rushlight.autograd import Function
 from rushlight.distributed import ReduceOp
 
-__all__ = ["all_gather", "all_reduce", "all_to_all", "all_to_all_single", "broadcast", "reduce_scatter"]
+__all__ = [
+    "all_gather",
+    "all_reduce",
+    "all_to_all",
+    "all_to_all_single",
+    "broadcast",
+    "gather",
+    "reduce",
+    "reduce_scatter",
+    "scatter",
+]
 
 
 def _check_linear(op: Any, tensors: Sequence[Tensor]) -> None:
     is_recorded = _C.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
     if is_recorded and op not in (ReduceOp.SUM, ReduceOp.AVG):
         raise NotImplementedError(f"only a sum or an average over ranks has a gradient, but got {op}")
+
+
+def _on_rank(rank: int, there: Tensor, elsewhere: Tensor | int) -> Tensor:
+    """Not a branch: a backward pass must reach the collective behind `there` on every rank."""
+    return _C.ops.where(_C.tensor(distributed.get_rank() == rank, device=there.device), there, elsewhere)
 
 
 class _AllReduce(Function):
@@ -43,9 +58,7 @@ class _Broadcast(Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Any, ...]:
-        total = all_reduce(grad, group=ctx.group)
-        # Not plain zeros: a higher derivative must reach the sum on every rank.
-        return total.masked_fill(_C.tensor(distributed.get_rank() != ctx.src, device=grad.device), 0), None, None
+        return _on_rank(ctx.src, all_reduce(grad, group=ctx.group), 0), None, None
 
 
 class _AllGather(Function):
@@ -104,6 +117,22 @@ def broadcast(tensor: Tensor, src: int, group: Any = None) -> Tensor:
 def all_gather(tensor: Tensor, group: Any = None) -> tuple[Tensor, ...]:
     """Each rank's tensor. All have one shape."""
     return tuple(_AllGather.apply(tensor, group))
+
+
+def reduce(tensor: Tensor, dst: int, op: Any = ReduceOp.SUM, group: Any = None) -> Tensor:
+    """As `all_reduce` on rank `dst`. The others get their own values, which pass no gradient."""
+    return _on_rank(dst, all_reduce(tensor, op, group), tensor.detach())
+
+
+def gather(tensor: Tensor, dst: int = 0, group: Any = None) -> tuple[Tensor, ...]:
+    """As `all_gather` on rank `dst`. The others get zeros."""
+    return tuple(_on_rank(dst, part, 0) for part in all_gather(tensor, group))
+
+
+def scatter(tensors: Sequence[Tensor], src: int = 0, group: Any = None) -> Tensor:
+    """This rank's entry in the list of rank `src`. Every rank passes a list of the same shapes."""
+    result: Tensor = _ReduceScatter.apply(ReduceOp.SUM, group, *(_on_rank(src, tensor, 0) for tensor in tensors))
+    return result
 
 
 def reduce_scatter(output: Tensor, input_list: Sequence[Tensor], op: Any = ReduceOp.SUM, group: Any = None) -> Tensor:

@@ -38,6 +38,10 @@ def _tensors_in(output: Any) -> Iterator[Tensor]:
             yield from _tensors_in(getattr(output, field, None))
 
 
+def _last_with(flags: Sequence[float]) -> int:
+    return max(rank for rank, flag in enumerate(flags) if flag)
+
+
 def _send_to_hook(hook: _Hook, state: Any, store: _C._KVStore, *contents: Any) -> futures.Future[None]:
     bucket = GradBucket(store, *contents)
     with futures._awaited_later():
@@ -209,12 +213,12 @@ class DistributedDataParallel(Module, Joinable):
         self.require_forward_param_sync = averages
 
     def _agree_on_step(self, *step: bool) -> tuple[int, bool, bool, bool]:
-        """Tells the ranks that have joined, and pass nothing, what the first of the others is about to do."""
+        """Tells the ranks that have joined, and pass nothing, what the last of the others is about to do."""
         store, reducer = self._connect()
         is_training, *rows = stores._gather_numbers(store, bool(step), *(step or (False, False, False)))
         if not self._divides_by_all_ranks:
             reducer.set_divisor(int(sum(is_training)))
-        root = is_training.index(1)
+        root = _last_with(is_training)
         copies_buffers, records, averages = (bool(row[root]) for row in rows)
         return root, copies_buffers, records, averages
 
@@ -312,5 +316,4 @@ class _StandIn(JoinHook):
         store, reducer = self._model._connect()
         reducer.set_divisor(store.size)
         [is_last] = stores._gather_numbers(store, is_last_joiner)
-        root = max(rank for rank, flag in enumerate(is_last) if flag)
-        self._model._copy_from(root, parameters=True, buffers=self._model.forward_sync_buffers)
+        self._model._copy_from(_last_with(is_last), parameters=True, buffers=self._model.forward_sync_buffers)

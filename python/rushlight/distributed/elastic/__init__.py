@@ -1,0 +1,1 @@
+"""What scripts that were written for torchrun import. Jobs do not restart or change their size."""
