@@ -42,9 +42,6 @@ if(RUSHLIGHT_ONEDNN)
   target_link_libraries(rushlight_cpu PRIVATE DNNL::dnnl)
   target_compile_definitions(rushlight_cpu PRIVATE RUSHLIGHT_ONEDNN)
 endif()
-# Interleaving the eight vectors of a link makes its longer formulas a sixth quicker. GCC does not by default on x86.
-set_source_files_properties(src/cpu/fused/links.cpp
-                            PROPERTIES COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")
 if(RUSHLIGHT_LAPACK)
   # OpenBLAS is not linked but loaded on first use, so that importing does not pay for it.
   set_source_files_properties(src/cpu/linalg/lapack.cpp PROPERTIES COMPILE_DEFINITIONS RUSHLIGHT_LAPACK)

@@ -106,6 +106,13 @@ ROWS = [
         Data(2, 8, 7),
         2,
     ),
+    like(
+        "y(c, i, j) +=! x(c, i + h, j + w) * w(c, h, w)",
+        lambda x, w: functional.conv2d(x, w[:, None], groups=3),
+        Data(3, 70, 75),
+        Data(3, 3, 2),
+        orders=1,
+    ),
     like("y(i) +=! x(i - k + 2) * w(k)", lambda x, w: x.unfold(0, 3, 1) @ w.flip(0), Data(7), Data(3)),
     like(
         "def f(double(N) x) -> (y) { y(i) = x(N - 1 - i) + x(0) }",

@@ -40,7 +40,7 @@ Boxes::Boxes(Ints shape, DimSet reduced, List<Strided> tensors, int64_t first_ou
   }
   merge_axes();
   axes_.resize(std::max<int64_t>(axes_.size(), 2));
-  if (!choose_square()) choose_extents();
+  if (has_windows() || !choose_square()) choose_extents();
   count_boxes();
 }
 
@@ -78,13 +78,29 @@ bool Boxes::choose_square() {
   return false;
 }
 
+/// Whether some tensor's elements along a reduced axis are among those along a longer, kept one.
+bool Boxes::has_windows() const {
+  for (const Axis& taps : axes_) {
+    for (const Axis& positions : axes_) {
+      if (!taps.is_reduced || positions.is_reduced || taps.size >= positions.size) continue;
+      const auto slides = [&](int64_t i) { return taps.steps[i] != 0 && taps.steps[i] == positions.steps[i]; };
+      if (std::ranges::any_of(by_say_, slides)) return true;
+    }
+  }
+  return false;
+}
+
 void Boxes::choose_extents() {
   const auto has_first_kind = [&, kind = reduces_rows()](const Axis& axis) { return axis.is_reduced == kind; };
   Axis* second_run = std::ranges::find_if_not(axes_, has_first_kind);
   Axis* third_run = std::find_if(second_run, axes_.end(), has_first_kind);
   int64_t elements = 1;
   for (const Axis* axis = axes_.begin(); axis != third_run; ++axis) elements *= axis->size;
-  if (elements < kTinyBox && third_run != axes_.end()) {
+  // Sliding windows are gathered in any case, and best along the positions, which outnumber the taps.
+  if (has_windows()) {
+    std::stable_partition(axes_.begin(), axes_.end(), [](const Axis& axis) { return !axis.is_reduced; });
+    third_run = axes_.end();
+  } else if (elements < kTinyBox && third_run != axes_.end()) {
     std::stable_partition(axes_.begin(), axes_.end(), has_first_kind);
     third_run = axes_.end();
   }

@@ -79,6 +79,7 @@ class Boxes {
   bool is_inside(const Axis& a, const Axis& b) const;
   void merge_axes();
   bool choose_square();
+  bool has_windows() const;
   void choose_extents();
   void count_boxes();
 

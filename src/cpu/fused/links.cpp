@@ -1,3 +1,8 @@
+// Interleaving a link's eight vectors makes the longer formulas a sixth quicker, and on x86 GCC only does so if asked.
+#ifndef __clang__
+#pragma GCC optimize("schedule-insns", "sched-pressure", "fp-contract=off")
+#endif
+
 #include "cpu/fused/links.h"
 
 #include <algorithm>

@@ -134,13 +134,13 @@ class Lowering {
     Quantity value = reduced_ != 0 ? Quantity{reduce()} : evaluate(statement_.value);
     if (statement_.reduction != Reduction::None && !statement_.starts_afresh)
       value = apply(combiner(), {old.is_number() ? old : Quantity{written_part(old.tensor)}, value});
-    const Tensor part = expanded_to(as_tensor(value), shape_of(kept_, statement_.rank()));
+    Tensor part = expanded_to(as_tensor(value), shape_of(kept_, statement_.rank()));
     Dims shape;
     for (int64_t i = 0; i < statement_.rank(); ++i)
       shape.push_back(old.is_number() ? ranges_[i].end : old.tensor.size(i));
     if (part.sizes() == shape) return part;
-    const Tensor whole = old.is_number() ? ops::zeros(shape, part.dtype(), device_)
-                                         : ops::to_copy(old.tensor, promote_types(old.tensor.dtype(), part.dtype()));
+    Tensor whole = old.is_number() ? ops::zeros(shape, part.dtype(), device_)
+                                   : ops::to_copy(old.tensor, promote_types(old.tensor.dtype(), part.dtype()));
     if (part.numel() > 0) ops::copy.in_place(written_part(whole), part);
     return whole;
   }
