@@ -38,8 +38,7 @@ nb::object export_memory(const Tensor& tensor) {
   check<ErrorKind::Type>(
       !tensor.is_sparse(), "a ", tensor.sparsity(),
       " tensor has no array to share with NumPy or through DLPack. Convert it with to_dense() first.");
-  std::byte* data = tensor.data();
-  tensor.storage().expose();
+  std::byte* data = tensor.storage().expose() + tensor.offset() * tensor.itemsize();
   const nb::capsule owner(Ref<Storage>(tensor.impl()->storage).leak(),
                           [](void* storage) noexcept { Ref<Storage>::adopt(static_cast<Storage*>(storage)); });
   SmallVector<size_t, 6> shape;

@@ -130,37 +130,44 @@ void Schedule::run_step(size_t index, std::vector<Tensor>& values) const {
   }
 }
 
-std::exception_ptr Schedule::run(std::vector<Tensor>& values) const {
-  std::exception_ptr failure;
-  std::vector<bool> is_spoilt(graph_.variables.size());  // of each root: a write to it was left out
-  const auto is_usable = [&](Id id) { return values[id].defined() && !is_spoilt[graph_.root(id)]; };
-  for (size_t i = 0; i < graph_.steps.size(); ++i) {
-    const Step& step = graph_.steps[i];
+std::exception_ptr Schedule::Run::advance_to(size_t end) {
+  const Graph& graph = schedule_.graph_;
+  for (; next_ < end; skip_to(next_ + 1)) {
+    const Step& step = graph.steps[next_];
     bool has_run = true;
     step.for_each_read([&](Id id) { has_run = has_run && is_usable(id); });
     try {
       try {
-        if (has_run) run_step(i, values);
+        if (has_run) schedule_.run_step(next_, values_);
       } catch (Error& error) {
         error.blame(step.name());
         throw;
       }
     } catch (...) {
-      if (!failure) failure = std::current_exception();
+      if (!failure_) failure_ = std::current_exception();
       has_run = false;
     }
-    if (!has_run) {
-      for (const Id id : step.written()) is_spoilt[graph_.root(id)] = true;
-      for (const Id id : step.results) {
-        if (id != kAbsent) values[id] = {};
-      }
+    if (has_run) continue;
+    for (const Id id : step.written()) is_spoilt_[graph.root(id)] = true;
+    for (const Id id : step.results) {
+      if (id != kAbsent) values_[id] = {};
     }
-    for (const Id id : ending_[i]) values[id] = {};
   }
-  for (const Id id : graph_.outputs) {
-    if (!is_usable(id)) values[id] = {};
+  return failure_;
+}
+
+void Schedule::Run::skip_to(size_t end) {
+  for (; next_ < end; ++next_) {
+    for (const Id id : schedule_.ending_[next_]) values_[id] = {};
   }
-  return failure;
+}
+
+std::exception_ptr Schedule::Run::finish() {
+  advance_to(schedule_.graph_.steps.size());
+  for (const Id id : schedule_.graph_.outputs) {
+    if (!is_usable(id)) values_[id] = {};
+  }
+  return failure_;
 }
 
 }  // namespace rushlight::graph

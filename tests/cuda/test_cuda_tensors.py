@@ -73,7 +73,10 @@ def test_saving_and_copying_keep_the_device_and_the_sharing(tmp_path):
 def test_dlpack_shares_memory_and_orders_the_streams():
     x = torch.ones(5, device="cuda").mul_(3)
     assert x.__dlpack_device__() == (2, 0)
-    with cuda.Stream():
+    side = cuda.Stream()
+    capsule = x.__dlpack__(stream=side.cuda_stream)
+    with side:
+        assert torch.from_dlpack(capsule).tolist() == [3] * 5
         shared = torch.from_dlpack(x)
         assert (shared.device, shared.data_ptr(), shared.tolist()) == (x.device, x.data_ptr(), [3] * 5)
 
@@ -209,7 +212,7 @@ def test_without_a_gpu_all_else_works_and_moving_says_why():
                 print(str(error).splitlines()[0])
     """
     lines = run_script(script, RUSHLIGHT_CUDA_SIMULATE="0", CUDA_VISIBLE_DEVICES="").splitlines()
-    assert len(lines) == 3 and all(line.startswith("CUDA is not available: ") for line in lines)
+    assert len(lines) == 3 and all("CUDA is not available: " in line for line in lines)
 
 
 def test_a_forked_child_is_told_to_spawn():

@@ -118,6 +118,24 @@ def test_a_compiled_step_is_replayed_as_a_graph(recipe):
     assert_same_training(got, train(recipe, "cpu", 8))
 
 
+def test_a_compiled_model_infers_without_leaving_the_gpu():
+    class Towers(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.images, self.tables = resnet()[0].eval(), nn.ModuleList(nn.Embedding(5, 3) for _ in range(2))
+
+        def forward(self, images, words):
+            return self.images(images), torch.cat([table(words) for table in self.tables], 1)
+
+    model, inputs = Towers().requires_grad_(False), (sample(2, 3, 24, 24), torch.arange(4))
+    compiled = torch.compile(copy.deepcopy(model).cuda())
+    with never_through_the_cpu():
+        for _ in range(4):
+            results = compiled(*(x.cuda() for x in inputs))
+    for got, want in zip(results, model(*inputs), strict=True):
+        assert_close(got, want)
+
+
 def test_a_replay_leaves_earlier_results_alone():
     layers = nn.Sequential(*(nn.Sequential(nn.Linear(4, 4), nn.Softmax(1)) for _ in range(4))).requires_grad_(False)
     compiled, x, kept = torch.compile(copy.deepcopy(layers).cuda()), torch.empty(2, 4, device="cuda"), {}
