@@ -35,10 +35,8 @@ void place_targets(const Tensor& out, const Tensor& values, const Tensor& target
   const Tensor spread_target = for_each_class(target);
   const Opened given = Opened::read(spread_values);
   const Opened labels = Opened::read(spread_target);
-  Dims class_steps(out.dim(), 0);
-  class_steps[dim] = 1;
   for_each_element({"place_target", kSource}, out.sizes(), {as_bits(Opened::write(out))},
-                   {as_bits(given), labels, Input::positions(out.sizes(), class_steps), Input::integer(ignore_index)});
+                   {as_bits(given), labels, Input::coordinates(out.sizes(), dim), Input::integer(ignore_index)});
 }
 
 const KernelFamily family([] {

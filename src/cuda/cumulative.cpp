@@ -53,8 +53,10 @@ void scan_tensor(const char* fold, TensorList results, const Tensor& input, int6
 }
 
 /// Floats add up in double, so that the way in which a line is cut hardly shows.
+DType total_dtype(DType dtype) { return is_floating(dtype) ? DType::Float64 : DType::Int64; }
+
 const char* fold_for(const char* name, const Launch& launch) {
-  return specialization(name, {is_floating(launch.results[0].dtype()) ? DType::Float64 : DType::Int64});
+  return specialization(name, {total_dtype(launch.results[0].dtype())});
 }
 
 template <bool IsGreatest>
@@ -79,9 +81,10 @@ const KernelFamily family([] {
 
 }  // namespace
 
-void count_flags(int64_t* counts, const void* flags, int64_t count) {
-  scan(specialization("Sum", {DType::Int64}), DType::Bool, DType::Int64,
-       {.in = flags, .out = counts, .lines = 1, .length = count, .inner = 1});
+void sum_along_rows(void* sums, const void* elements, DType dtype, int64_t rows, int64_t length) {
+  const DType total = total_dtype(dtype);
+  scan(specialization("Sum", {total}), dtype, total,
+       {.in = elements, .out = sums, .lines = rows, .length = length, .inner = 1});
 }
 
 }  // namespace rushlight::cuda

@@ -4,7 +4,7 @@
 
 namespace rushlight::cuda {
 
-/// For each of `count` bools on the device, how many up to and including it are set.
-void count_flags(int64_t* counts, const void* flags, int64_t count);
+/// The running sums along the rows of a dense matrix on the device: doubles of floats, and otherwise int64.
+void sum_along_rows(void* sums, const void* elements, DType dtype, int64_t rows, int64_t length);
 
 }  // namespace rushlight::cuda

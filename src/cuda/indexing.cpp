@@ -20,7 +20,7 @@ Tensor find_nonzero(const Tensor& input) {
   const Scratch counts(checked_numel({count, sizeof(int64_t)}));
   int64_t rows = 0;
   if (count > 0) {
-    count_flags(counts.data<int64_t>(), flags.data(), count);
+    sum_along_rows(counts.data(), flags.data(), DType::Bool, 1, count);
     copy_to_host(&rows, counts.data<int64_t>() + count - 1, sizeof(rows));
   }
   Tensor result =

@@ -72,6 +72,11 @@ void run(Nest& nest) {
 
 }  // namespace
 
+Input Input::coordinates(Ints shape, int64_t dim) {
+  static constexpr std::array<int64_t, kMaxDims> kFirstOnly{1};
+  return positions(shape.from(dim), {kFirstOnly.data(), shape.size() - dim});
+}
+
 Input Input::number(Scalar number, DType dtype) {
   Bits128 element{};
   number.store(&element, dtype);

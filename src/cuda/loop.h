@@ -56,6 +56,8 @@ struct Input {
   static Input positions(Ints sizes, Ints strides) {
     return {Kind::Positions, {nullptr, sizes, strides, DType::UInt8}};
   }
+  /// The coordinate along one dimension of the shape.
+  static Input coordinates(Ints shape, int64_t dim);
   // These are the same at every element.
   static Input number(Scalar number, DType dtype);
   static Input integer(int64_t value) { return number(value, DType::Int64); }

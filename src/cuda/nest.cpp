@@ -31,7 +31,7 @@ const char* name_of(Reach reach) {
 
 }  // namespace
 
-bool forces_wide_indices() { return kCanSimulate && std::getenv("RUSHLIGHT_CUDA_WIDE_INDICES") != nullptr; }
+bool forces_wide_indices() { return is_simulated() && std::getenv("RUSHLIGHT_CUDA_WIDE_INDICES") != nullptr; }
 
 int64_t element_count(const Nest::Dimensions& dimensions) {
   int64_t count = 1;
@@ -107,15 +107,17 @@ bool Nest::is_adjacent(int64_t operand, const Dimension& dimension, int64_t widt
 bool Nest::is_small() const { return element_count(kept) * element_count(reduced) < kFewElements; }
 
 int64_t Nest::widest_vector(const Dimension& dimension) const {
-  // The first operand decides: an input that can't follow is read lane by lane, and the cache makes up for that.
-  if (is_small() || !operands[0].is_streamed()) return 1;
+  // The first operand that moves decides: one that can't follow goes lane by lane, and the cache makes up for that.
+  int64_t lead = 0;
+  while (lead < operands.size() && !(operands[lead].is_streamed() && dimension.steps[lead] != 0)) ++lead;
+  if (is_small() || lead == operands.size()) return 1;
   int64_t width = kMostLanes;
   for (int64_t i = 0; i < operands.size(); ++i) {
     if (operands[i].is_streamed() && dimension.steps[i] == 1)
       width = std::min(width, kVectorBytes / operands[i].unit());
   }
   const bool may_leave_a_rest = totals_.empty() && kept.size() == 1;
-  while (width > 1 && !(is_adjacent(0, dimension, width) && (may_leave_a_rest || dimension.size % width == 0)))
+  while (width > 1 && !(is_adjacent(lead, dimension, width) && (may_leave_a_rest || dimension.size % width == 0)))
     width /= 2;
   return width;
 }
@@ -131,6 +133,8 @@ void Nest::use_vectors(const Dimension& dimension, int64_t width) {
 int64_t Nest::depth_for(int64_t width) const {
   // An H100 needs about 16 bytes in flight for each of its threads. Twice that leaves room for fewer of them.
   constexpr int64_t kBytesInFlight = 32;
+  // A function that finds its own way to memory has loops of its own, which should not be repeated in the code.
+  if (std::ranges::none_of(operands, &Operand::is_streamed)) return 1;
   int64_t bytes = 0;
   for (const Operand& operand : operands) {
     if (operand.role == Role::Input && operand.reach != Reach::Repeated) bytes += width * operand.unit();

@@ -159,12 +159,10 @@ void combine_in_order(const Op& op, const Tensor& target, const Picking& picking
     slice_steps.push_back(steps[dim]);
     slice_value_steps.push_back(value_steps[dim]);
   }
-  Dims ranks(shape.size(), 0);
-  ranks[0] = 1;
   const DType wide = compute_dtype(target.dtype());
   for_each_element(
       {"fold_in_order", kSource}, shape, {},
-      {Input::positions(shape, slice_steps), Input::positions(shape, slice_value_steps), Input::positions(shape, ranks),
+      {Input::positions(shape, slice_steps), Input::positions(shape, slice_value_steps), Input::coordinates(shape, 0),
        Input::value(fold_for(combining.how, wide), 0), Input::number(combining.factor, wide), Input::integer(count),
        Input::pointer(sorted.entries.data(), sorted.dtype), Input::pointer(places.data(), place_dtype),
        Input::pointer(origins.data(), DType::Int64), Input::pointer(elements.data(), target.dtype()),

@@ -45,8 +45,6 @@ class Pooling {
                Input::positions(shape, plane_steps), Input::number(0, index_dtype()),
                Input::constant(static_cast<int>(width))};
     all.extend(arguments);
-    Dims unit_steps(2 * shape.size(), 0);
-    unit_steps[shape.size()] = 1;
     for (int64_t i = 0; i < windows.output_size.size(); ++i) {
       PooledAxis axis{inputs[i + 2], outputs[i + 2], 0, 1, 0, 1, input_steps[i + 2], output_steps[i + 2]};
       if (!windows.is_adaptive()) {
@@ -55,7 +53,7 @@ class Pooling {
         axis.padding = windows.padding[i];
         axis.dilation = windows.dilation[i];
       }
-      all.push_back(Input::positions(shape, {&unit_steps[shape.size() - i - 2], shape.size()}));
+      all.push_back(Input::coordinates(shape, i + 2));
       all.push_back(Input::value("PooledAxis", axis));
     }
     for_each_element({function, "#include \"cuda/device/pooling.cuh\""}, shape, {}, all);

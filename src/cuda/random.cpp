@@ -4,10 +4,14 @@
 
 #include "cuda/attention_dropout.h"
 #include "cuda/backend.h"
+#include "cuda/convert.h"
+#include "cuda/cumulative.h"
 #include "cuda/dense.h"
 #include "cuda/device/random.h"
 #include "cuda/jit/faults.h"
+#include "cuda/reduction.h"
 #include "cuda/runtime/generator.h"
+#include "cuda/sort.h"
 #include "ops/attention.h"
 
 namespace rushlight::cuda {
@@ -67,6 +71,43 @@ void bernoulli(const Launch& launch, const Tensor& /*input*/, const Value& p, Ge
                     Input::value("RandomStream", stream), faults_of(launch.op)});
 }
 
+void multinomial(const Launch& launch, const Tensor& input, int64_t samples, bool replacement, Generator* generator) {
+  constexpr const char* kFunctions = "#include \"cuda/device/multinomial.cuh\"";
+  const int64_t categories = input.size(-1);
+  const int64_t rows = input.numel() / categories;
+  const Dims shape{rows, categories};
+  const Dims row_major{categories, 1};
+  const DenseInput dense(input, input.dtype());
+  const Strided given(dense.data(), shape, row_major, input.dtype());
+  const Scratch memory(checked_numel({rows, 2 * categories + 1, itemsize(DType::Float64)}));
+  const Strided weights(memory.data(), shape, row_major, DType::Float64);
+  auto* sums = memory.data<double>() + rows * categories;
+  const Dims by_row{1, 0};
+  const Strided largest(sums + rows * categories, shape, by_row, DType::Float64);
+  reduce(kAssign, shape, DimSet({1}, 2), {}, {{"Extreme<double, true>", {largest}}}, {given});
+  for_each_element({"relative_weight", kFunctions}, shape, {weights}, {given, largest, faults_of(launch.op)});
+
+  const DenseOutput out(launch.results[0], DType::Int64);
+  const Dims drawn{rows, samples};
+  const Dims drawn_strides{samples, 1};
+  const Strided chosen(out.data(), drawn, drawn_strides, DType::Int64);
+  const auto stream_for = [&](Ints sizes) {
+    return Input::value("RandomStream", claim(generator, ceil_div(product(sizes), 2)));
+  };
+  if (replacement || samples == 1) {
+    sum_along_rows(sums, weights.data, DType::Float64, rows, categories);
+    for_each_element({"choose_category", kFunctions}, drawn, {chosen},
+                     {Input::positions(drawn, drawn_strides), Input::positions(drawn, {categories, 0}),
+                      Input::pointer(sums, DType::Float64), Input::integer(categories), stream_for(drawn)});
+  } else {
+    for_each_element({"race", kFunctions}, shape, {weights},
+                     {weights, Input::positions(shape, row_major), stream_for(shape)});
+    const Ranking ranking = rank_rows(weights.data, DType::Float64, rows, categories, samples, true);
+    copy_strided(drawn, chosen, {ranking.entries.data(), drawn, {2 * categories, 2}, ranking.dtype});
+  }
+  out.finish();
+}
+
 void attention_dropout(const Tensor& out, const Tensor& seed, Ints /*size*/, double p) {
   const DenseInput key(seed, DType::Int64);
   const DenseOutput factors(out, out.dtype());
@@ -80,6 +121,7 @@ const KernelFamily family([] {
   implement(ops::fill_exponential, exponential);
   implement(ops::fill_integers, integers);
   implement(ops::fill_bernoulli, bernoulli);
+  implement(ops::multinomial, multinomial);
   implement(ops::attention_dropout, attention_dropout);
 });
 

@@ -12,7 +12,7 @@ constexpr const char* kSource = "#include \"cuda/device/ranges.cuh\"";
 void arange(const Tensor& out, Scalar start, Scalar /*end*/, Scalar step) {
   const DType dtype = is_floating(out.dtype()) ? DType::Float64 : DType::UInt64;
   for_each_element({"count_from", kSource}, out.sizes(), {Opened::write(out)},
-                   {Input::positions(out.sizes(), {1}), Input::number(start, dtype), Input::number(step, dtype)});
+                   {Input::coordinates(out.sizes(), 0), Input::number(start, dtype), Input::number(step, dtype)});
 }
 
 void linspace(const Tensor& out, Scalar start, Scalar end, int64_t steps) {
@@ -21,7 +21,7 @@ void linspace(const Tensor& out, Scalar start, Scalar end, int64_t steps) {
   };
   const double step = steps > 1 ? (bound(end) - bound(start)) / static_cast<double>(steps - 1) : 0;
   for_each_element({"space_evenly", kSource}, out.sizes(), {Opened::write(out)},
-                   {Input::positions(out.sizes(), {1}), Input::real(bound(start)), Input::real(bound(end)),
+                   {Input::coordinates(out.sizes(), 0), Input::real(bound(start)), Input::real(bound(end)),
                     Input::real(step), Input::integer(steps)});
 }
 

@@ -8,6 +8,7 @@
 #include "ops/diagonals.h"
 #include "ops/padding.h"
 #include "ops/reshape.h"
+#include "ops/shuffles.h"
 #include "ops/strided.h"
 
 namespace rushlight::cuda {
@@ -37,6 +38,15 @@ void repeat(const Tensor& out, const Tensor& input, Ints repeats) {
   for (const int64_t stride : source.strides()) strides.extend({0, stride});
   const Tensor copies = out.alias(shape, contiguous_strides(shape), 0);
   copy_strided(shape, Opened::write(copies), {source.data(), shape, strides, input.dtype()});
+}
+
+void regroup(const Tensor& result, const Tensor& input, int64_t /*arrangement*/, Ints factors, Ints order) {
+  const Opened in = Opened::read(input);
+  const Opened out = Opened::write(result);
+  const Dims shape = ops::permuted(factors, order);
+  const Dims from = ops::permuted(ops::split_strides(input.sizes(), in.strides(), factors), order);
+  const Dims to = ops::split_strides(result.sizes(), out.strides(), shape);
+  copy_strided(shape, {out.data(), shape, to, result.dtype()}, {in.data(), shape, from, input.dtype()});
 }
 
 void constant_pad(const Tensor& out, const Tensor& input, Ints amounts, Scalar value) {
@@ -108,6 +118,7 @@ const KernelFamily family([] {
   });
   implement(ops::flip, flip);
   implement(ops::repeat, repeat);
+  implement(ops::regroup, regroup);
   implement(ops::constant_pad, constant_pad);
   implement(ops::repeating_pad, repeating_pad);
   implement(ops::tril, triangle<true>);

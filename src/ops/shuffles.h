@@ -14,4 +14,14 @@ inline Dims permuted(Ints values, Ints order) {
   return result;
 }
 
+/// The strides of the same elements once each dimension is split into some of the `factors`, none of which is zero.
+inline Dims split_strides(Ints sizes, Ints strides, Ints factors) {
+  Dims result(factors.size(), 0);
+  int64_t next = factors.size();
+  for (int64_t dim = sizes.size() - 1; dim >= 0; --dim) {
+    for (int64_t covered = 1; covered < sizes[dim]; covered *= factors[next]) result[--next] = strides[dim] * covered;
+  }
+  return result;
+}
+
 }  // namespace rushlight::ops

@@ -192,6 +192,11 @@ def test_pooling(pool, layout):
     compare(pool, sample(2, 8, 11, 10).to(memory_format=layout), gradients=True)
 
 
+@pytest.mark.parametrize(("size", "mode"), [((40, 31), "nearest"), ((25, 7), "bicubic")])
+def test_resampling(size, mode):
+    compare(lambda x: F.interpolate(x, size, mode=mode), sample(2, 4, 11, 10), gradients=True)
+
+
 def test_cross_entropy():
     target = whole_numbers(68, 70)
     compare(lambda x, t: F.cross_entropy(x, t, ignore_index=3), sample(70, 68), target, gradients=True)
@@ -230,6 +235,7 @@ def test_deterministic_algorithms_order_every_sum():
         (lambda x, i: F.nll_loss(x[:1], i), IndexError, "Target 1000000 is out of bounds for 12 classes"),
         (lambda x, i: i // (i - i), RuntimeError, "ZeroDivisionError"),
         (lambda x, i: rl.bernoulli(x * 0 + 2), RuntimeError, "probability from 0 to 1, but got 2"),
+        (lambda x, i: (x * 0).abs().multinomial(1), RuntimeError, "not all 0 in a row"),
     ],
 )
 def test_bad_data_raises_at_the_next_synchronisation_and_writes_nothing(work, error, message):
@@ -275,8 +281,10 @@ def test_sorting_wide_keys():
         lambda x: x.long().random_(-(1 << 62), (1 << 62) + 12345),
         lambda x: F.dropout(x, 0.3),
         lambda x: rl.bernoulli(x.sigmoid().t()),
+        lambda x: x.relu().multinomial(5, replacement=True),
+        lambda x: x.abs().multinomial(5),
     ],
-    ids=["uniform", "normal in double", "normal", "exponential", "integers", "dropout", "chances"],
+    ids=["uniform", "normal in double", "normal", "exponential", "integers", "dropout", "chances", "sampling", "race"],
 )
 def test_random_numbers_are_the_cpus(fill):
     def twice(x):

@@ -4,8 +4,8 @@
 
 #include "core/threads.h"
 #include "cpu/dense.h"
-#include "cpu/resampling/taps.h"
 #include "ops/format.h"
+#include "ops/resampling_taps.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/resampling/resize.cpp"
@@ -17,6 +17,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace rushlight::cpu::HWY_NAMESPACE {
 namespace {
+
+using ops::Taps;
 
 /// Bytes are summed in fixed point, and come back to their range after each dimension.
 template <class T>

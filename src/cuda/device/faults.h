@@ -5,7 +5,7 @@
 
 namespace rushlight::cuda {
 
-enum class FaultKind : int32_t { Index, ElementIndex, Target, DivisionByZero, Probability };
+enum class FaultKind : int32_t { Index, ElementIndex, Target, DivisionByZero, Probability, Weight };
 
 /// Lies in host memory that the devices can write. The first fault stays until the host takes it.
 struct FaultRecord {

@@ -47,18 +47,29 @@ struct Row {
     return first >= 0 && first + kWidth <= length && Vector<U, kWidth>::can_start_at(row + first);
   }
 
+  /// As words, so that nothing waits for the load until they are unpacked.
+  template <class U>
+  using Packed = Vector<uint32_t, kWidth * sizeof(U) / 4>;
+
+  template <class U>
+  Packed<U> fetch(const U* row, Column first, Number filler) const {
+    if (holds_vector(row, first)) return Packed<U>::load(reinterpret_cast<const uint32_t*>(row + first));
+    Vector<U, kWidth> vector;
+#pragma unroll
+    for (int lane = 0; lane < kWidth; ++lane) vector[lane] = covers(first + lane) ? row[first + lane] : cast<U>(filler);
+    return bit_cast<Packed<U>>(vector);
+  }
+  template <class U>
+  static Lanes unpack(Packed<U> packed) {
+    const auto vector = bit_cast<Vector<U, kWidth>>(packed);
+    Lanes values;
+#pragma unroll
+    for (int lane = 0; lane < kWidth; ++lane) values[lane] = widen(vector[lane]);
+    return values;
+  }
   template <class U>
   Lanes load(const U* row, Column first, Number filler) const {
-    Lanes values;
-    if (holds_vector(row, first)) {
-      const auto vector = Vector<U, kWidth>::load(row + first);
-#pragma unroll
-      for (int lane = 0; lane < kWidth; ++lane) values[lane] = widen(vector[lane]);
-    } else {
-#pragma unroll
-      for (int lane = 0; lane < kWidth; ++lane) values[lane] = covers(first + lane) ? widen(row[first + lane]) : filler;
-    }
-    return values;
+    return unpack<U>(fetch(row, first, filler));
   }
 
   void store(T* row, Column first, const Lanes& values) const {
@@ -146,17 +157,17 @@ struct Values {
   const Line& line;
   const T* elements;
   typename Line::Number filler;
-  typename Line::Lanes held[Line::kSlots > 0 ? Line::kSlots : 1];
+  Vector<uint32_t, 4> held[Line::kSlots > 0 ? Line::kSlots : 1];
 
   Values(const Line& along, const T* first, typename Line::Number beyond)
       : line(along), elements(first), filler(beyond) {
     if constexpr (Line::kSlots > 0)
-      line.template for_each<true>([&](int slot, int at) { held[slot] = line.load(elements, at, filler); });
+      line.template for_each<true>([&](int slot, int at) { held[slot] = line.fetch(elements, at, filler); });
   }
 
   typename Line::Lanes operator()(int slot, auto first) const {
     if constexpr (Line::kSlots > 0) {
-      return held[slot];
+      return Line::template unpack<T>(held[slot]);
     } else {
       return line.load(elements, first, filler);
     }

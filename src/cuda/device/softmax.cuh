@@ -23,17 +23,19 @@ struct Softmax {
     const Line line(p.lines, in);
     const Number nothing = -infinity<Number>();
     const auto maximum = [](Number a, Number b) { return fmax(a, b); };
-    Values<Line, T> x(line, in + line.origin, nothing);
+    const Values<Line, T> x(line, in + line.origin, nothing);
+    typename Line::Lanes terms[kKeepsTerms ? Line::kSlots : 1];
     Number largest = nothing;
     Number sum = 0;
     if constexpr (Line::kSlots > 0) {
-      line.for_each([&](int slot, int) { largest = largest_of(largest, x.held[slot]); });
+      line.for_each([&](int slot, int first) { largest = largest_of(largest, x(slot, first)); });
       largest = line.merge(largest, maximum);
-      line.for_each([&](int slot, int) {
+      line.for_each([&](int slot, int first) {
+        const auto values = x(slot, first);
 #pragma unroll
         for (int lane = 0; lane < Line::kWidth; ++lane) {
-          const Number term = exp(x.held[slot][lane] - largest);
-          if (kKeepsTerms) x.held[slot][lane] = term;
+          const Number term = exp(values[lane] - largest);
+          if constexpr (kKeepsTerms) terms[slot][lane] = term;
           sum += term;
         }
       });
@@ -55,7 +57,7 @@ struct Softmax {
     sum = line.merge(sum, Adding());
     const Number finisher = IsLog ? log(sum) : 1 / sum;
     line.for_each([&](int slot, auto first) {
-      auto values = x(slot, first);
+      auto values = kKeepsTerms ? terms[slot] : x(slot, first);
 #pragma unroll
       for (int lane = 0; lane < Line::kWidth; ++lane) {
         const Number value = values[lane];

@@ -23,6 +23,9 @@ Error error_for(const FaultRecord& fault) {
     case FaultKind::Probability:
       return error(ErrorKind::Runtime, "expected a probability from 0 to 1, but got ",
                    std::bit_cast<double>(fault.value));
+    case FaultKind::Weight:
+      return error(ErrorKind::Runtime, "the weights must be finite, not negative and not all 0 in a row, but one is ",
+                   std::bit_cast<double>(fault.value));
     default:
       return error(fault.kind == FaultKind::Index ? ErrorKind::Index : ErrorKind::Runtime, "index ", fault.value,
                    " is out of bounds for dimension ", fault.dim, " with size ", fault.size);

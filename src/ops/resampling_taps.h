@@ -5,7 +5,7 @@
 
 #include "ops/resampling.h"
 
-namespace rushlight::cpu {
+namespace rushlight::ops {
 
 /// A banded matrix with a row for each output.
 class Taps {
@@ -18,7 +18,7 @@ class Taps {
 
   static Taps identity(int64_t size);
   /// The dtype sets the precision of the positions, which decides between two nearest inputs as it does in PyTorch.
-  static Taps along(int64_t dim, const ops::Resampling& resampling, DType dtype);
+  static Taps along(int64_t dim, const Resampling& resampling, DType dtype);
 
   Taps transposed() const;
   /// Turns the weights into integers: of 16 bits with as many fractional ones as fit, or else wide. Image libraries
@@ -41,9 +41,9 @@ class Taps {
   /// Adds an output with weights for the inputs from `first` on. Those beyond an edge count for the edge.
   void add_clamped(int64_t first, List<double> weights);
   template <class Real>
-  void add_output(int64_t output, Real step, const ops::Resampling& resampling);
+  void add_output(int64_t output, Real step, const Resampling& resampling);
   template <class Real>
-  void add_antialiased_output(int64_t output, Real step, ops::Filter filter);
+  void add_antialiased_output(int64_t output, Real step, Filter filter);
 
   int64_t inputs_;
   std::vector<Span> spans_;
@@ -53,4 +53,4 @@ class Taps {
   bool is_identity_ = false;
 };
 
-}  // namespace rushlight::cpu
+}  // namespace rushlight::ops

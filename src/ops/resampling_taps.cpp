@@ -1,13 +1,11 @@
-#include "cpu/resampling/taps.h"
+#include "ops/resampling_taps.h"
 
 #include <algorithm>
 #include <cmath>
 #include <numbers>
 
-namespace rushlight::cpu {
+namespace rushlight::ops {
 namespace {
-
-using ops::Filter;
 
 // Keys' parameter: OpenCV's for plain interpolation, and Pillow's for antialiasing.
 constexpr double kSharpCubic = -0.75;
@@ -40,7 +38,7 @@ bool is_small_image(Ints size) {
 
 /// How far apart the outputs are, counted in inputs.
 template <class Real>
-Real step_along(int64_t dim, const ops::Resampling& resampling) {
+Real step_along(int64_t dim, const Resampling& resampling) {
   const int64_t inputs = resampling.input_size[dim];
   const int64_t outputs = resampling.output_size[dim];
   if (resampling.aligns_corners)
@@ -67,7 +65,7 @@ void Taps::add_clamped(int64_t first, List<double> weights) {
 }
 
 template <class Real>
-void Taps::add_output(int64_t output, Real step, const ops::Resampling& resampling) {
+void Taps::add_output(int64_t output, Real step, const Resampling& resampling) {
   constexpr Real kHalf = 0.5;
   const auto index = static_cast<Real>(output);
   if (resampling.filter <= Filter::NearestExact) {
@@ -116,7 +114,7 @@ Taps Taps::identity(int64_t size) {
   return taps;
 }
 
-Taps Taps::along(int64_t dim, const ops::Resampling& resampling, DType dtype) {
+Taps Taps::along(int64_t dim, const Resampling& resampling, DType dtype) {
   const int64_t inputs = resampling.input_size[dim];
   const int64_t outputs = resampling.output_size[dim];
   const bool is_nearest = resampling.filter <= Filter::NearestExact;
@@ -173,4 +171,4 @@ void Taps::quantize(bool is_wide) {
   for (double& weight : weights_) weight = std::round(weight * unit);
 }
 
-}  // namespace rushlight::cpu
+}  // namespace rushlight::ops
