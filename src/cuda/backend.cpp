@@ -9,6 +9,7 @@
 #include "cuda/runtime/pinned.h"
 #include "cuda/runtime/settings.h"
 #include "cuda/transfer.h"
+#include "dispatch/detour.h"
 
 namespace rushlight::cuda {
 namespace {
@@ -158,16 +159,11 @@ void implement(const Op& op, Kernel kernel) {
   register_kernel(op, DeviceType::CUDA, run_own_kernel);
 }
 
-bool has_kernel(const Op& op) { return op.id() < own_kernels.size() && static_cast<bool>(own_kernels[op.id()]); }
-
 void register_kernels() {
   static std::once_flag once;
   std::call_once(once, [] {
     for (const auto implement_all : families()) implement_all();
-    for (const Op* op : all_ops()) {
-      if (!has_kernel(*op) && !op->composite && kernel_of(*op, DeviceType::CPU))
-        register_kernel(*op, DeviceType::CUDA, run_through_cpu);
-    }
+    register_detour(DeviceType::CUDA, run_through_cpu);
   });
 }
 

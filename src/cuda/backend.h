@@ -22,8 +22,6 @@ Tensors through_cpu(const Launch& launch, Args args);
 /// How often each operator has gone through the CPU, by name.
 std::vector<std::pair<std::string, int64_t>> cpu_detours();
 
-/// Whether the record has a kernel of its own.
-bool has_kernel(const Op& op);
 /// Registers the kernels, unless that has been done.
 void register_kernels();
 

@@ -25,7 +25,7 @@ void note_detour(const Op& op) {
     const std::scoped_lock lock(detours().mutex);
     if (++detours().counts[std::string(op.name())] > 1) return;
   }
-  warn(text(op.name(), " has no CUDA kernel", has_kernel(op) ? " for these arguments" : "",
+  warn(text(op.name(), " has no CUDA kernel", kernel_of(op, DeviceType::CUDA) ? " for these arguments" : "",
             ", so it runs on the CPU, which is slow. This is said once.")
            .c_str());
 }

@@ -5,6 +5,7 @@
 #include "core/host.h"
 #include "dispatch/backlog.h"
 #include "dispatch/complex.h"
+#include "dispatch/detour.h"
 #include "dispatch/history.h"
 #include "dispatch/modes.h"
 #include "dispatch/op_node.h"
@@ -83,7 +84,7 @@ void settle_with_other_threads(Args args) {
     written += result.numel();
   }
   if (!results.empty() && (written == 0 || device.type == DeviceType::Meta)) return {};
-  const Kernel& kernel = kernel_of(op, device.type);
+  const Kernel& kernel = kernel_or_detour(op, device.type);
   check<ErrorKind::NotImplemented>(static_cast<bool>(kernel), op.name(), " has no kernel for the device ", device);
   if (backlogs_in_use.load(std::memory_order_relaxed) != 0) [[unlikely]] {
     settle_with_other_threads(args);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "dispatch/call.h"
+#include "dispatch/detour.h"
 #include "graph/interpret.h"
 #include "ops/copy.h"
 #include "ops/fused.h"
@@ -84,7 +85,7 @@ bool Schedule::launch(size_t index, Values& args, std::vector<Tensor>& values) c
   std::ranges::for_each(step.written(), find_device);
   // A copy from a GPU to the CPU is the GPU's to make.
   if (op.has(CrossesDevices)) step.for_each_read(find_device);
-  const Kernel& kernel = kernel_of(op, device.type);
+  const Kernel& kernel = kernel_or_detour(op, device.type);
   if (!kernel) return false;
 
   Tensors results;

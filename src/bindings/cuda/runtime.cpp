@@ -173,8 +173,10 @@ nb::dict kernel_table() {
   cuda::register_kernels();
   nb::dict table;
   for (const Op* op : all_ops()) {
-    if (cuda::has_kernel(*op) || kernel_of(*op, DeviceType::CPU))
-      table[std::string(op->name()).c_str()] = cuda::has_kernel(*op) ? "kernel" : op->composite ? "composite" : "cpu";
+    if (kernel_of(*op, DeviceType::CUDA) || kernel_of(*op, DeviceType::CPU))
+      table[std::string(op->name()).c_str()] = kernel_of(*op, DeviceType::CUDA) ? "kernel"
+                                               : op->composite                  ? "composite"
+                                                                                : "cpu";
   }
   return table;
 }
