@@ -262,6 +262,13 @@ def test_malformed_models(nodes, message):
         load(parse(f"g (float[2] x, int64 n) => (float[2] y) {{ {nodes} }}", 18, again))
 
 
+@pytest.mark.parametrize("name", [b"Elu", b"alpha", b"given", b"result", b"label"])
+def test_a_name_that_is_not_text(name):
+    model = parse("g (float[2] given) => (float[2] result) { [label] result = Elu<alpha = 2.0>(given) }")
+    with pytest.raises(ValueError, match="is not UTF-8"):
+        load(model.SerializeToString().replace(name, b"\xff" + name[1:]))
+
+
 def test_damaged_files_raise():
     data = parse(LOOP, w=np.float32([1.5, 2, 2.5])).SerializeToString()
     for damaged in (b"", b"not a model", data[: len(data) // 2]):

@@ -320,3 +320,33 @@ def test_a_detector(size):
     assert_matches_runtime(model, feed)
     compiled = rushlight.compile(load(model))
     assert_same(compiled(rushlight.tensor(feed["image"])), run_runtime(model, feed))
+
+
+@pytest.mark.parametrize("terms", [3, 512, 1301])
+@pytest.mark.parametrize("left", ["uint8", "int8"])
+@pytest.mark.parametrize("right", ["uint8", "int8"])
+def test_products_of_bytes_are_exact(terms, left, right):
+    draw = np.random.default_rng(0)
+    a, a_zero = (draw.integers(256, size=shape).astype(left) for shape in [(2, 3, terms), ()])
+    b, b_zero = (draw.integers(256, size=shape).astype(right) for shape in [(terms, 5), (5,)])
+    # Sums that are odd and too large for float32.
+    a[0], b[:, 0], b[:, 1] = np.iinfo(left).max, np.iinfo(right).max, np.iinfo(right).min + 1
+    ports = f"({left}[B, T, K] a, {left} a_zero) => (int32[B, T, 5] y, int32[B, T, 5] plain)"
+    nodes = "y = MatMulInteger(a, b, a_zero, b_zero) plain = MatMulInteger(a, b)"
+    model = load(parse(f"g {ports} {{ {nodes} }}", b=b, b_zero=b_zero))
+    wide_a, wide_b = a.astype("int64"), b.astype("int64")
+    for run in (model, rushlight.compile(model)):
+        y, plain = run(rushlight.tensor(a), rushlight.tensor(a_zero))
+        assert y.dtype is plain.dtype is rushlight.int32
+        assert y.tolist() == ((wide_a - a_zero) @ (wide_b - b_zero)).tolist()
+        assert plain.tolist() == (wide_a @ wide_b).tolist()
+
+
+def test_quantizing_joins_a_norm_and_an_activation_to_their_layer():
+    torch.manual_seed(0)
+    nn, x = torch.nn, torch.randn(2, 3, 6, 6)
+    peer = nn.Sequential(nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4), nn.ReLU(), nn.Conv2d(4, 2, 3)).eval()
+    model = load(exported(peer, x, training=torch.onnx.TrainingMode.PRESERVE, do_constant_folding=False))
+    quantized = rushlight.quantization.quantize(model, [ours(x)], dynamic_axes={})
+    assert [name for name, _ in quantized.operators()] == ["_quantize", "_int8_layer", "_int8_layer"]
+    np.testing.assert_allclose(quantized(ours(x)).numpy(), peer(x).detach().numpy(), atol=0.03)

@@ -48,8 +48,9 @@ Tensors normalize_batch(const Call& call) {
   const double epsilon = call.real("epsilon");
   const double step = 1 - call.real("momentum");
   const auto normalized = [&](const Tensor& mean, const Tensor& variance) {
-    return reshape(batch_norm(input, mean, variance, given[1], given[2], node.is_training, step, epsilon),
-                   call[0].sizes());
+    const Tensor result = batch_norm(input, mean, variance, given[1], given[2], node.is_training, step, epsilon);
+    // An idle step here would keep the quantizer from joining the activation to the layer.
+    return result.dim() == call[0].dim() ? result : reshape(result, call[0].sizes());
   };
   if (!node.is_training && (given[3].requires_grad() || given[4].requires_grad())) {
     // The record has no gradient for statistics, but here the model computes them.

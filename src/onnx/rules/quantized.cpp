@@ -1,4 +1,6 @@
 // Quantization, and the products of quantized tensors.
+#include "ops/quantized.h"
+
 #include "dispatch/modes.h"
 #include "onnx/element_types.h"
 #include "onnx/windows.h"
@@ -6,12 +8,15 @@
 #include "ops/creation.h"
 #include "ops/extremes.h"
 #include "ops/indexing.h"
+#include "ops/joining.h"
 #include "ops/logic.h"
 #include "ops/precision.h"
 #include "ops/products.h"
 #include "ops/ranges.h"
 #include "ops/reshape.h"
 #include "ops/rounding.h"
+#include "ops/sum.h"
+#include "ops/views.h"
 
 namespace rushlight::onnx {
 namespace {
@@ -77,8 +82,8 @@ Tensors quantize_dynamically(const Call& call) {
   return {saturate(call, input / scale, zero_point), in_dtype(scale, call[0].dtype()), zero_point};
 }
 
-// Products of bytes run in float64, which is far quicker than int64 and holds their sums exactly. Autocast leaves it
-// alone.
+// What the int8 layer cannot do runs in float64, which is far quicker than int64 and holds the sums exactly. Autocast
+// leaves it alone.
 constexpr DType kExact = DType::Float64;
 
 /// A matrix's zero points or scales, which may be one for each of its rows (`dim` is -2) or columns (-1).
@@ -86,8 +91,52 @@ Tensor for_matrix(const Tensor& values, const Tensor& matrix, int64_t dim) {
   return values.defined() && values.dim() > 1 ? values : for_each_along(values, matrix, dim);
 }
 
-Tensor exact_product(const Tensor& a, const Tensor& a_zero, const Tensor& b, const Tensor& b_zero) {
-  return matmul(centred(a, for_matrix(a_zero, a, -2), kExact), centred(b, for_matrix(b_zero, b, -1), kExact));
+/// Bytes and their zero points, both moved by as much as gives the bytes this dtype. The zero points are int32.
+std::pair<Tensor, Tensor> recoded(const Tensor& bytes, const Tensor& zero_point, DType dtype) {
+  constexpr int64_t kMiddle = 128;
+  const Tensor zero =
+      zero_point.defined() ? in_dtype(zero_point, DType::Int32) : zeros(Dims{}, DType::Int32, bytes.device());
+  if (bytes.dtype() == dtype) return {bytes, zero};
+  return {in_dtype(in_dtype(bytes, DType::UInt8) + kMiddle, dtype),
+          dtype == DType::UInt8 ? zero + kMiddle : zero - kMiddle};
+}
+
+/// The product of matrices of uint8 and int8, as int32.
+Tensor byte_product(const Tensor& a, const Tensor& b) {
+  // The layer gives float32, which holds a sum of this many products exactly.
+  constexpr int64_t kMostTerms = 512;
+  const Tensor scales = ones(Dims{b.size(1)}, DType::Float32, b.device());
+  Tensor total;
+  for (int64_t first = 0; first < b.size(0); first += kMostTerms) {
+    const int64_t count = std::min(kMostTerms, b.size(0) - first);
+    const Tensor sums = int8_layer(narrow(a, 1, first, count), t(narrow(b, 0, first, count)), scales, Tensor(),
+                                   Tensor(), 1.0, 0, false);
+    total = total.defined() ? total + in_dtype(sums, DType::Int32) : in_dtype(sums, DType::Int32);
+  }
+  return total;
+}
+
+/// The zero points are taken out afterwards, because the layer needs its own as a number, and these may be computed.
+Tensor product_with_matrix(const Tensor& a, const Tensor& a_zero, const Tensor& b, const Tensor& b_zero) {
+  const auto [left, left_zero] = recoded(a, a_zero, DType::UInt8);
+  const auto [right, right_zero] = recoded(b, b_zero, DType::Int8);
+  // A further row of ones gives the sums of the columns, without another pass over the weight.
+  const Tensor row = ones(Dims{1, b.size(0)}, DType::UInt8, a.device());
+  const Tensor sums = byte_product(cat(Tensors{flatten(left, 0, -2), row}), right);
+  const int64_t rows = sums.size(0) - 1;
+  const Tensor products = unflatten(narrow(sums, 0, 0, rows), 0, a.sizes().first(a.dim() - 1));
+  const Tensor row_sums = sum(left, Ints{-1}, true, DType::Int32) - left_zero * b.size(0);
+  return products - left_zero * narrow(sums, 0, rows, 1) - row_sums * right_zero;
+}
+
+Tensor exact_product(const Tensor& a, const Tensor& given_a_zero, const Tensor& b, const Tensor& given_b_zero) {
+  const Tensor a_zero = for_matrix(given_a_zero, a, -2);
+  const Tensor b_zero = for_matrix(given_b_zero, b, -1);
+  const auto is_bytes = [](const Tensor& x) { return itemsize(x.dtype()) == 1 && x.numel() > 0; };
+  if (is_bytes(a) && is_bytes(b) && a.dim() >= 2 && b.dim() == 2 && a.size(-1) == b.size(0)) {
+    return product_with_matrix(a, a_zero, b, b_zero);
+  }
+  return matmul(centred(a, a_zero, kExact), centred(b, b_zero, kExact));
 }
 
 Tensor exact_convolution(const Call& call, const Tensor& x, const Tensor& x_zero, const Tensor& w, const Tensor& w_zero,

@@ -45,6 +45,11 @@ class ImportedModule(nn.Module):
             self._register(name, nn.Parameter(tensor) if name in parameters else tensor)
         self.train(is_for_training)
 
+    @property
+    def _variadic_names(self) -> tuple[str, ...]:
+        """What a captured graph calls the arguments of `forward`."""
+        return self.input_names
+
     def _register(self, name: str, tensor: Tensor) -> None:
         """Makes a submodule for each dot, so that `state_dict` has the file's names, unless one is taken."""
         *folders, leaf = (part or "_" for part in name.split("."))

@@ -38,10 +38,18 @@ class _Scope:
         return name and self.names[name]
 
     def bind(self, name: str, value: str) -> None:
+        _check_text(name)
         if name in self.names.maps[0]:
             raise ValueError(f"the value {name!r} is defined twice")
         if name:
             self.names[name] = value
+
+
+def _check_text(*names: str | bytes) -> None:
+    """The parser hands over bytes where a name is damaged."""
+    for name in names:
+        if not isinstance(name, str):
+            raise ValueError(f"the name {name!r} is not UTF-8")
 
 
 def _domain(name: str) -> str:
@@ -205,6 +213,7 @@ class _Reader:
                 self.define(scope, name, ValueType())
 
     def node(self, proto: Any, scope: _Scope) -> list[Node]:
+        _check_text(proto.domain, proto.op_type, proto.name, *proto.output, *(each.name for each in proto.attribute))
         domain, op = _domain(proto.domain), proto.op_type
         inputs = [scope.find(name) for name in proto.input]
         if (key := (domain, op, proto.overload)) in self.functions:
