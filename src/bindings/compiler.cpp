@@ -5,7 +5,7 @@
 
 #include "bindings/casters.h"
 #include "core/host.h"
-#include "graph/compiled.h"
+#include "graph/capture.h"
 #include "graph/printing.h"
 
 namespace rushlight::python {
@@ -82,6 +82,8 @@ const Part part([](nb::module_& module) {
   module.def("_call_eagerly", [](nb::handle function, const nb::tuple& args, const nb::dict& kwargs) {
     return call_within(graph::run_eagerly, function, args, kwargs);
   });
+  module.def("_before_fork", graph::before_fork);
+  module.def("_after_fork", graph::after_fork);
   module.def(
       "_mark_weight",
       [](nb::handle object) {

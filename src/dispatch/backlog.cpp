@@ -25,8 +25,10 @@ bool may_raise(const Op& op, Args args, TensorList results) {
     return is_declared && !is_inexact(results[0].dtype()) && (args[1].is_tensor() || args[1].as<double>() == 0);
   }
   if (op.has(Overwrites)) return is_declared && std::ranges::any_of(args.from(1), &Value::is_tensor);
-  return is_declared ||
-         std::ranges::any_of(args, [](const Value& value) { return std::ranges::any_of(value.tensors(), is_index); });
+  // What is summed, joined or picked from may hold any integers.
+  const std::string_view first = args.empty() ? "" : op.schema().parameters[0].name;
+  const auto has_index = [](const Value& value) { return std::ranges::any_of(value.tensors(), is_index); };
+  return is_declared || std::ranges::any_of(args.from(first == "input" || first == "tensors" ? 1 : 0), has_index);
 }
 
 }  // namespace rushlight

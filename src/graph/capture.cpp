@@ -15,10 +15,8 @@
 namespace rushlight::graph {
 namespace {
 
-// Bounds the memory that a long loop holds, and is many times the steps of a large model's backward pass.
-constexpr size_t kMostSteps = 16384;
-
 constinit thread_local bool is_running_plan = false;
+thread_local std::vector<std::unique_lock<std::mutex>> held_for_fork;
 
 /// Kernels and passes see none of the program's modes.
 class PlanScope {
@@ -76,11 +74,17 @@ class Capture final : public Backlog {
     for (Capture* capture = first; capture != nullptr; capture = capture->next_) {
       if (!capture->is_taken_.exchange(true)) return *capture;
     }
+    const auto lock = lock_politely(growth);
     auto* capture = new Capture;
     capture->next_ = first;
-    while (!first.compare_exchange_weak(capture->next_, capture)) {
-    }
+    first = capture;
     return *capture;
+  }
+
+  static void lock_all(std::vector<std::unique_lock<std::mutex>>& locks) {
+    locks.push_back(lock_politely(growth));
+    for (Capture* capture = first; capture != nullptr; capture = capture->next_)
+      locks.push_back(lock_politely(capture->mutex_));
   }
 
   void run(Compiled& owner, bool is_backward, FunctionRef<void()> function) {
@@ -100,19 +104,18 @@ class Capture final : public Backlog {
   }
 
   bool note(const Op& op, Args args, TensorList results, bool is_in_place) override {
-    const auto lock = lock_politely(mutex_);
-    if (lowering_ && any_tensor(args, [&](const Tensor& tensor) { return !lowering_->can_name(tensor); }))
-      flush_locked();
-    if (!lowering_) lowering_.emplace(*this);
-    if (!can_put_off(op, args, results, is_in_place)) {
-      flush_locked();
-      return false;
+    std::unique_lock lock = lock_politely(mutex_);
+    const bool is_noted = note_locked(op, args, results, is_in_place);
+    lock.unlock();
+    // The writes were announced, but what was flushed since may have folded the old values, under new stamps.
+    if (is_in_place) results[0].storage().prepare_for_write(this);
+    for (int64_t i = 0; i < args.size(); ++i) {
+      if (!op.schema().parameters[i].is_written) continue;
+      for (const Tensor& tensor : args[i].tensors()) {
+        if (tensor.defined()) tensor.storage().prepare_for_write(this);
+      }
     }
-    lowering_->add(op, args, results, is_in_place);
-    // NumPy or another process could write to such memory at any moment, and nothing would tell.
-    const bool touches_outside = any_tensor(args, [](const Tensor& tensor) { return tensor.storage().is_exposed(); });
-    if (touches_outside || lowering_->step_count() >= kMostSteps) flush_locked();
-    return true;
+    return is_noted;
   }
 
   void flush() override {
@@ -142,6 +145,21 @@ class Capture final : public Backlog {
       const auto lock = lock_politely(capture->mutex_);
       if (capture->lowering_ && capture->lowering_->knows(storage)) capture->flush_locked();
     }
+  }
+
+  bool note_locked(const Op& op, Args args, TensorList results, bool is_in_place) {
+    if (lowering_ && any_tensor(args, [&](const Tensor& tensor) { return !lowering_->can_name(tensor); }))
+      flush_locked();
+    if (!lowering_) lowering_.emplace(*this);
+    if (!can_put_off(op, args, results, is_in_place)) {
+      flush_locked();
+      return false;
+    }
+    lowering_->add(op, args, results, is_in_place);
+    // NumPy or another process could write to such memory at any moment, and nothing would tell.
+    const bool touches_outside = any_tensor(args, [](const Tensor& tensor) { return tensor.storage().is_exposed(); });
+    if (touches_outside || lowering_->is_full(is_backward_)) flush_locked();
+    return true;
   }
 
   bool can_put_off(const Op& op, Args args, TensorList results, bool is_in_place) const {
@@ -192,6 +210,7 @@ class Capture final : public Backlog {
   }
 
   static inline constinit std::atomic<Capture*> first{nullptr};
+  static inline constinit std::mutex growth;
 
   Capture* next_ = nullptr;
   std::atomic<bool> is_taken_{true};
@@ -212,5 +231,9 @@ void capture(Compiled& owner, bool is_backward, FunctionRef<void()> function) {
     Capture::take().run(owner, is_backward, function);
   }
 }
+
+void before_fork() { Capture::lock_all(held_for_fork); }
+
+void after_fork() { held_for_fork.clear(); }
 
 }  // namespace rushlight::graph

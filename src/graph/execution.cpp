@@ -148,8 +148,12 @@ std::exception_ptr Schedule::Run::advance_to(size_t end) {
       if (!failure_) failure_ = std::current_exception();
       has_run = false;
     }
+    for (const Id id : step.written()) {
+      // Since the write was announced, an earlier step's kernel may have kept a packed copy under a new stamp.
+      if (values_[id].defined()) values_[id].storage().prepare_for_write();
+      if (!has_run) is_spoilt_[graph.root(id)] = true;
+    }
     if (has_run) continue;
-    for (const Id id : step.written()) is_spoilt_[graph.root(id)] = true;
     for (const Id id : step.results) {
       if (id != kAbsent) values_[id] = {};
     }

@@ -11,6 +11,10 @@ namespace {
 
 // A tensor that was named longer ago gets a second variable, so that a loop over slices takes linear time.
 constexpr int64_t kRecentTensors = 8;
+// Many times the steps of a large model's backward pass.
+constexpr size_t kMostSteps = 16384;
+// Of inputs that the program has dropped, such as the batches of a loop. A split that comes this seldom costs nothing.
+constexpr int64_t kMostAbandonedBytes = int64_t{1} << 27U;
 
 bool spans_storage(const Tensor& tensor) {
   return tensor.offset() == 0 &&
@@ -40,6 +44,15 @@ void Lowering::release(Known& known) const {
   if (known.storage->debt() == debt_) known.storage->set_debt(nullptr);
   known.storage->unclaim();
   known.storage = {};
+}
+
+bool Lowering::is_full(bool is_backward) {
+  if (step_count() >= kMostSteps) return true;
+  if (is_backward || unchecked_bytes_ < kMostAbandonedBytes) return false;
+  unchecked_bytes_ = 0;
+  int64_t bytes = 0;
+  for (const Known& known : known_) bytes += known.is_abandoned() ? known.storage->bytes() : 0;
+  return bytes >= kMostAbandonedBytes;
 }
 
 bool Lowering::can_postpone(const Tensor& result) const {
@@ -88,7 +101,10 @@ Id Lowering::name(const Tensor& tensor) {
   // So that one plan serves each slice of a larger tensor.
   graph_.variables[id].model.impl()->offset = 0;
   graph_.variables[id].is_steady = is_weight(*tensor.impl()) && !(tensor.requires_grad() && modes.grad_enabled);
-  if (known.root == kAbsent) known.root = id;
+  if (known.root == kAbsent) {
+    known.root = id;
+    unchecked_bytes_ += known.storage->bytes();
+  }
   graph_.inputs.push_back(id);
   inputs_.push_back({.known = index, .offset = tensor.offset(), .is_trainable = tensor.requires_grad()});
   return id;
@@ -178,7 +194,7 @@ std::vector<Tensor> Lowering::take_inputs() {
   }
   std::vector<bool> is_abandoned;
   is_abandoned.reserve(known_.size());
-  for (const Known& known : known_) is_abandoned.push_back(!known.is_waiting && known.storage->holders() == 0);
+  for (const Known& known : known_) is_abandoned.push_back(known.is_abandoned());
   for (size_t i = 0; i < inputs_.size(); ++i) tensors[i].impl()->storage = known_[inputs_[i].known].storage;
   for (size_t i = 0; i < known_.size(); ++i) {
     if (is_abandoned[i]) release(known_[i]);

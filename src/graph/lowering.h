@@ -18,6 +18,9 @@ class Lowering {
 
   bool knows(const Storage& storage) const { return index_.contains(&storage); }
   size_t step_count() const { return graph_.steps.size(); }
+  /// Whether the steps should run now, so that a long loop holds a bounded amount of memory.
+  /// A backward pass drops only what was held before it began.
+  bool is_full(bool is_backward);
   /// Whether the tensor is a new one, which a launch may leave without memory.
   bool can_postpone(const Tensor& result) const;
   /// False for a waiting storage that is seen as another dtype than it will be computed in.
@@ -38,6 +41,8 @@ class Lowering {
     bool is_waiting = false;  // it has no memory, and `root` is the result of a step
     Id root = kAbsent;
     SmallVector<std::pair<Id, int64_t>, 2> recent{};  // variables for its tensors, each with the offset
+
+    bool is_abandoned() const { return !is_waiting && storage->holders() == 0; }
   };
   struct Input {
     size_t known;
@@ -57,6 +62,7 @@ class Lowering {
   std::vector<Known> known_;
   std::unordered_map<const Storage*, size_t> index_;
   std::vector<Input> inputs_;
+  int64_t unchecked_bytes_ = 0;  // of the inputs since `is_full` last counted
   std::vector<size_t> awaited_;  // for each of the first outputs
 };
 

@@ -53,7 +53,7 @@ std::string spelled(const Value& value) {
 }
 
 std::string spelled(const Graph& graph, const Argument& argument) {
-  const std::string names = names_of(graph, argument.variables());
+  std::string names = names_of(graph, argument.variables());
   switch (argument.form()) {
     case Argument::Form::Literal: return spelled(argument.literal());
     case Argument::Form::Tensor: return names;

@@ -1,9 +1,11 @@
 """What could go stale under a compiler. Each program runs compiled here and eagerly in PyTorch."""
 
 import copy
+import os
 import pickle
 import random
 import shutil
+import signal
 import subprocess
 import threading
 
@@ -100,6 +102,19 @@ def test_every_way_of_changing_a_weight_is_noticed(m):
             change()
             results.append(fast(x))
     return results
+
+
+@like_pytorch
+def test_a_weight_is_written_by_a_kernel_that_splits_the_graph(m):
+    model, x = network(m).eval(), data(m, 2, 3, 5, 5)
+
+    def function(value):
+        result = model(x)
+        model[1].weight[m.tensor([0, 3])] = value
+        return result
+
+    with m.no_grad():
+        return list(map(compiled(m, function), [2.0, -3.0, 5.0]))
 
 
 @like_pytorch
@@ -279,6 +294,62 @@ def test_threads_share_a_compiled_model():
     for thread in threads:
         thread.join()
     rushlight.testing.assert_close([results[x] for x in inputs], [[model(x)] * 30 for x in inputs])
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_forking_while_another_thread_runs_a_graph():
+    layer, x = rushlight.nn.Linear(256, 256).requires_grad_(False), rushlight.ones(1024, 256)
+    fast, has_run, must_stop = rushlight.compile(layer), threading.Event(), threading.Event()
+
+    def serve():
+        while not must_stop.is_set():
+            fast(x)
+            has_run.set()
+
+    thread = threading.Thread(target=serve)
+    thread.start()
+    has_run.wait()
+    if (child := os.fork()) == 0:
+        try:
+            signal.signal(signal.SIGALRM, signal.SIG_DFL)
+            signal.alarm(30)
+            layer.weight.zero_()
+            os._exit(0 if fast(x)[0].equal(layer.bias) else 1)
+        finally:
+            os._exit(1)
+    must_stop.set()
+    thread.join()
+    assert os.waitpid(child, 0)[1] == 0
+
+
+def test_a_loop_does_not_keep_every_batch():
+    batch, held = rushlight.ones(1 << 22), []
+
+    @rushlight.compile
+    def function():
+        total = 0
+        for _ in range(40):
+            total = total + copy.deepcopy(batch).amax()
+            held.append(rushlight._C._memory_stats()["in_use"])
+        return total
+
+    assert function().item() == 40 and max(held) - held[0] < 20 * batch.nbytes
+
+
+def test_integers_that_are_not_indices_do_not_split_the_graph():
+    fast = rushlight.compile(lambda x: rushlight.cat([x + 1, x]).sum(0).amax() * 2)
+    assert fast(rushlight.arange(6).view(2, 3)).item() == 32 and len(graphs(fast)) == 1
+
+
+def test_a_stance_suspends_compiling():
+    fast, x = rushlight.compile(lambda x: x + 1), rushlight.ones(())
+    with rushlight.compiler.set_stance("force_eager"):
+        assert fast(x).item() == 2
+    eager = rushlight.compiler.set_stance("force_eager")(fast)
+    assert eager(x).item() == 2 and graphs(fast) == []
+    assert fast(x).item() == 2 and len(graphs(fast)) == 1
+    with pytest.raises(NotImplementedError, match="fail_on_recompile"):
+        rushlight.compiler.set_stance("fail_on_recompile")
 
 
 def test_one_graph_each_way_serves_repeated_calls():

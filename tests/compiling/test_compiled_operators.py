@@ -1,4 +1,4 @@
-"""Every row of the operator table, compiled, against the same row run eagerly, which the table compares with PyTorch."""
+"""Each row of the operator table, compiled, against the same row run eagerly, which the table compares with PyTorch."""
 
 import warnings
 

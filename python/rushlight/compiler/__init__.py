@@ -25,6 +25,7 @@ __all__ = [
     "is_exporting",
     "list_backends",
     "reset",
+    "set_stance",
 ]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -83,6 +84,35 @@ def disable(fn: Callable[..., Any] | None = None, recursive: bool = True, *, rea
         return _C._call_eagerly(fn, args, kwargs)
 
     return eager
+
+
+class set_stance:
+    """With "force_eager", compiled functions on every thread run eagerly, until the stance is "default" again.
+
+    As a context manager or a decorator, it holds only within.
+    """
+
+    def __init__(self, stance: str = "default") -> None:
+        if stance not in ("default", "force_eager"):
+            raise NotImplementedError(f"there is no stance {stance!r}: expected 'default' or 'force_eager'")
+        self._stance = stance
+        self._before, Plans.are_suspended = Plans.are_suspended, stance == "force_eager"
+
+    def __enter__(self) -> None:
+        Plans.are_suspended = self._stance == "force_eager"
+
+    def __exit__(self, *error: object) -> None:
+        Plans.are_suspended = self._before
+
+    def __call__(self, fn: Callable[..., Any]) -> Callable[..., Any]:
+        self.__exit__()
+
+        @functools.wraps(fn)
+        def in_stance(*args: Any, **kwargs: Any) -> Any:
+            with set_stance(self._stance):
+                return fn(*args, **kwargs)
+
+        return in_stance
 
 
 def is_compiling() -> bool:

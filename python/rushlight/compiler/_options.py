@@ -11,7 +11,7 @@ _MODES = (None, "default", "reduce-overhead", "max-autotune", "max-autotune-no-c
 
 
 def list_backends(exclude_tags: Sequence[str] | None = ("debug", "experimental")) -> list[str]:
-    """The names that `backend` takes. "inductor" stands for Rushlight's compiler; the others, for debugging, run eagerly."""
+    """The names that `backend` takes. "inductor" is Rushlight's compiler; the others, for debugging, run eagerly."""
     return ["inductor"] if "debug" in (exclude_tags or ()) else list(_BACKENDS)
 
 

@@ -47,7 +47,8 @@ class CompiledGraph:
 
     def __repr__(self) -> str:
         kind = "backward" if self.is_backward else "forward"
-        return f"<CompiledGraph, {kind}: {len(self.operators(False))} steps as captured, {len(self.operators())} optimized>"
+        before, after = len(self.operators(False)), len(self.operators())
+        return f"<CompiledGraph, {kind}: {before} steps as captured, {after} optimized>"
 
 
 def graphs(compiled: Callable[..., Any]) -> list[CompiledGraph]:

@@ -3,24 +3,32 @@
 from __future__ import annotations
 
 import functools
+import os
 import weakref
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from rushlight import _C
 from rushlight.nn.modules.module import Module
 
 _all_plans: weakref.WeakSet[Plans] = weakref.WeakSet()
 
+os.register_at_fork(before=_C._before_fork, after_in_parent=_C._after_fork, after_in_child=_C._after_fork)
+
 
 class Plans:
     """The graphs of one compiled function. A copy starts without any."""
 
+    are_suspended: ClassVar[bool] = False
+
     def __init__(self, fullgraph: bool, is_eager: bool = False) -> None:
         self._settings = (fullgraph, is_eager)
         self.native = _C._Compiled(bool(fullgraph))
-        self.call: Callable[..., Any] = _C._call_eagerly if is_eager else self.native.call
+        self._call: Callable[..., Any] = _C._call_eagerly if is_eager else self.native.call
         _all_plans.add(self)
+
+    def call(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        return (_C._call_eagerly if Plans.are_suspended else self._call)(function, args, kwargs)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Plans, self._settings
@@ -88,4 +96,4 @@ class CompiledModule(Module):
         return bool(self._orig_mod)
 
     def __len__(self) -> int:
-        return len(self._orig_mod)  # type: ignore[arg-type]
+        return len(self._orig_mod)
