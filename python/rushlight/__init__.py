@@ -76,6 +76,7 @@ _HOMES = {
 
 # Editors and type checkers cannot see what `__getattr__` loads.
 if _typing.TYPE_CHECKING:
+    from rushlight import ao as ao
     from rushlight import compiler as compiler
     from rushlight import cpu as cpu
     from rushlight import distributed as distributed

@@ -166,3 +166,34 @@ def test_dynamic_quantization_of_a_transformer():
     assert relative_error(quantized(x), model(x)) < 0.02
     with pytest.raises(ValueError, match="only Linear"):
         quantization.quantize_dynamic(model, {nn.LayerNorm, nn.Linear})
+
+
+def test_a_model_that_was_written_for_pytorch():
+    rushlight.manual_seed(0)
+    ao = rushlight.ao.quantization
+    model, x = nn.Sequential(ao.QuantStub(), nn.Linear(16, 8), ao.DeQuantStub()), rushlight.randn(32, 16)
+    for quantized in (quantization.quantize(model, x), ao.quantize_dynamic(model, {nn.Linear}, rushlight.qint8)):
+        assert 0 < relative_error(quantized(x), model[1](x)) < 0.03
+
+
+def test_batches_with_labels_are_explained():
+    with pytest.raises(TypeError, match="inputs_of"):
+        quantization.quantize(nn.Linear(4, 2), [(rushlight.ones(3, 4), rushlight.ones(3))])
+
+
+def test_weights_that_a_compiled_call_replaces_are_packed_again():
+    rushlight.manual_seed(0)
+    x = rushlight.randn(4, 32)
+    layer, *others = (quantization.quantize_dynamic(nn.Linear(32, 16)) for _ in range(3))
+    expected = [each(x) for each in (layer, *others)]
+
+    @rushlight.compile
+    def in_turn():
+        results = []
+        for other in others:
+            results.append(layer(x))
+            for ours, theirs in zip(layer.buffers(), other.buffers(), strict=True):
+                ours.copy_(theirs)
+        return results
+
+    rushlight.testing.assert_close([*in_turn(), layer(x)], expected)

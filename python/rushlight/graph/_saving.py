@@ -54,7 +54,10 @@ def _rebuild(description: Any) -> Any:
 def save(module: CapturedModule, f: _source.File) -> None:
     """Writes a captured or quantized module, with its present weights, to a path or a binary file."""
     if not isinstance(module, CapturedModule):
-        raise TypeError(f"expected a module that graph.capture made, but got {type(module).__name__}")
+        raise TypeError(
+            f"expected a module that graph.capture or quantize made, but got {type(module).__name__}. "
+            "Capture it first, or save its state dict."
+        )
     trainable = [name for name, weight in module.named_parameters() if weight.requires_grad and not module._functions]
     interface = {
         "positional": module._inputs._positional,

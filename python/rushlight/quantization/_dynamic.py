@@ -84,9 +84,9 @@ def quantize_dynamic(
     layers = [path for path in layers if lies_under(path, chosen) and not lies_under(path, excluded)]
     if idle := [path for path in chosen - excluded if not any(lies_under(layer, [path]) for layer in layers)]:
         if not layers or not all(isinstance(modules.get(path), Linear) for path in idle):
-            raise ValueError(
-                f"only Linear layers can be quantized dynamically, and {min(idle) or 'the model'} has none"
-            )
+            path = min(idle)
+            culprit = f"{type(modules[path]).__name__ if path in modules else 'weight'} {path!r}" if path else "model"
+            raise ValueError(f"only Linear layers can be quantized dynamically, and the {culprit} has none")
 
     model = (model if inplace else copy.deepcopy(model)).eval()
     replacements: dict[Module, Module] = {}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import itertools
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
@@ -22,6 +23,17 @@ def _as_call(batch: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
     if isinstance(batch, Mapping):
         return (), dict(batch)
     return tuple(batch) if isinstance(batch, tuple | list) else (batch,), {}
+
+
+def _check_suits(model: Module, batch: Any) -> None:
+    args, kwargs = _as_call(batch)
+    try:
+        inspect.signature(model.forward).bind(*args, **kwargs)
+    except TypeError as error:
+        raise TypeError(
+            f"a batch of calibration_data does not suit {type(model).__name__}.forward: {error}. "
+            "If it has labels too, pass inputs_of=lambda batch: batch[0]."
+        ) from None
 
 
 def _trace(model: Module, batch: Any, dynamic_axes: DynamicAxes | None) -> tuple[Program, Any]:
@@ -53,8 +65,8 @@ def quantize(
 
     Each batch of `calibration_data` is the model's argument, a tuple or list of its arguments, or a dict of keywords;
     `inputs_of` can pick these from a batch that also has labels. `method` chooses the activations' ranges: "minmax",
-    "entropy", or "dynamic", which needs only one batch and quantizes only linear layers. `exclude` has names, classes or
-    modules that stay in floating point. By default only the batch may vary; `dynamic_axes` is as in `graph.capture`.
+    "entropy", or "dynamic", which needs only one batch and quantizes only linear layers. `exclude` has names, classes
+    or modules that stay in floating point. By default only the batch may vary; `dynamic_axes` is as in `graph.capture`.
     `reduce_range` keeps weights to 7 bits, which is the default on processors that need it.
     """
     if not isinstance(model, Module):
@@ -67,6 +79,7 @@ def quantize(
     if (first := next(batches, None)) is None:
         raise ValueError("calibration_data has no batches")
 
+    _check_suits(model, first)
     program, traced = _trace(model, first, dynamic_axes)
     weights = [program.weights[name].detach() for name in traced.graph.weight_names()]
     quantizer = _C._Quantizer(

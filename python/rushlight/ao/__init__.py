@@ -1,0 +1,3 @@
+"""PyTorch's place for quantization."""
+
+from rushlight.ao import quantization as quantization
