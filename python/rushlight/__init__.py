@@ -81,6 +81,7 @@ if _typing.TYPE_CHECKING:
     from rushlight import cpu as cpu
     from rushlight import distributed as distributed
     from rushlight import distributions as distributions
+    from rushlight import export as export
     from rushlight import fft as fft
     from rushlight import func as func
     from rushlight import futures as futures

@@ -84,10 +84,10 @@ nb::tuple contents_of(const Graph& graph, nb::handle describe) {
     for (size_t i = 0; i < step.arguments.size(); ++i) {
       const Argument& argument = step.arguments[i];
       const bool is_list = argument.form() == Argument::Form::TensorList || argument.form() == Argument::Form::Integers;
-      arguments[std::string(step.op->schema().parameters[i].name).c_str()] =
-          argument.is_literal() ? literal_to_python(argument.literal())
-          : is_list             ? several(argument.variables())
-                                : objects[argument.variables()[0]];
+      const std::string_view name = step.op->schema().parameters[i].name;
+      arguments[nb::str(name.data(), name.size())] = argument.is_literal() ? literal_to_python(argument.literal())
+                                                     : is_list             ? several(argument.variables())
+                                                                           : objects[argument.variables()[0]];
     }
     steps.append(nb::make_tuple(step.name(), arguments, several(step.results), step.scope));
   }

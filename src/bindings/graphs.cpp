@@ -58,7 +58,7 @@ Graph trace(nb::handle program, const Named& examples, const Named& weights, con
       return graph::Outcome{TensorList(tensors.data(), std::ssize(tensors)), std::move(rest)};
     } catch (const nb::python_error& error) {
       if (error.matches(PyExc_Exception)) throw Refusal(error);
-      throw Interruption{std::current_exception()};
+      throw Interruption{std::current_exception()};  // NOLINT(bugprone-std-exception-baseclass)
     }
   };
   try {

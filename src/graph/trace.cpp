@@ -28,9 +28,10 @@ using Work = Recorder::Work;
 
 // Programs and operators take shortcuts for sizes below this, so those are judged by their results.
 constexpr int64_t kLeastOrdinary = 2;
-// One far size finds paths for long inputs. What the program computes from sizes alone, such as a mask, is really
-// computed, so it is only tried while the inputs stay small.
+// Far sizes find paths for long inputs. What the program computes from sizes alone, such as a mask, is really computed,
+// so they are only tried while the inputs stay small.
 constexpr int64_t kFarSize = 1201;
+constexpr int64_t kFarthestBound = 8192;
 constexpr int64_t kMostFarElements = 1 << 16;
 constexpr int64_t kJointProbes = 6;
 // Each costs some thirty runs.
@@ -43,6 +44,18 @@ Dims sizes_to_probe(int64_t size) {
       3 * size, 4 * size, 4 * size + 3};
   for (const int64_t change : {-32, -16, -3, -2, -1, 1, 2, 3, 5, 7, 12, 16, 32, 64, 97}) sizes.push_back(size + change);
   return sizes;
+}
+
+/// With two beyond the largest bound of a slice, as `x[:, -2048:]` only begins to cut there.
+Dims far_sizes(const Graph& graph) {
+  int64_t largest = 0;
+  for (const Step& step : graph.steps) {
+    if (step.name() != "_subscript") continue;
+    for (const int64_t bound : step.arguments[1].literal().ints()) {
+      if (bound >= -kFarthestBound && bound <= kFarthestBound) largest = std::max(largest, std::abs(bound));
+    }
+  }
+  return {kFarSize, largest + 3, largest + 8};
 }
 
 bool agree(const Tensor& replayed, const Tensor& expected, bool in_values) {
@@ -294,10 +307,13 @@ class Tracing {
     const int64_t symbol = direction[0];
     const int64_t center = center_[symbol];
     Dims sizes = sizes_to_probe(center);
-    int64_t far_elements = 0;
-    for (const NamedTensor& input : inputs_at(moved(center_, direction, std::max(kFarSize, center)), Work::ShapesOnly))
-      far_elements += input.tensor.numel();
-    if (far_elements <= kMostFarElements) sizes.push_back(kFarSize);
+    for (const int64_t far : far_sizes(reference_.graph)) {
+      if (far <= 4 * center) continue;
+      int64_t elements = 0;
+      for (const NamedTensor& input : inputs_at(moved(center_, direction, far), Work::ShapesOnly))
+        elements += input.tensor.numel();
+      if (elements <= kMostFarElements) sizes.push_back(far);
+    }
     std::ranges::sort(sizes);
     Dims below;
     Dims above;
@@ -356,6 +372,7 @@ class Tracing {
     if (const std::optional<Recording> real = attempt(program_, inputs_at(further, Work::All), Work::All))
       confirm(graph, further, *real);
     for (const Direction& direction : directions_) judge_small_sizes(graph, direction);
+    judge_ones_together(graph);
     // Last, so that whatever the program keeps from a call is from the example.
     confirm(graph, example_, recorder_.run(program_, inputs_at(example_, Work::All)));
     for (size_t i = 0; i < symbols_.size(); ++i) {
@@ -374,6 +391,23 @@ class Tracing {
       const std::optional<Recording> real = attempt(program_, inputs_at(point, Work::All), Work::All);
       if (real && !replays(graph, point, *real)) range.least = size + 1;
     }
+  }
+
+  /// A program may have a path for a single element, which no one axis reaches.
+  void judge_ones_together(const Graph& graph) {
+    Point point = center_;
+    Dims leaders;
+    for (const Direction& direction : directions_) {
+      if (is_count(direction[0]) || ranges_[direction[0]].least > 1) continue;
+      const Point smaller = moved(point, direction, 1);
+      if (std::ranges::min(Ints(smaller).first(named_count_)) < 0) continue;
+      point = smaller;
+      leaders.push_back(direction[0]);
+    }
+    if (leaders.size() < 2) return;
+    const std::optional<Recording> real = attempt(program_, inputs_at(point, Work::All), Work::All);
+    if (!real || replays(graph, point, *real)) return;
+    ranges_[std::ranges::max(leaders, {}, [&](int64_t symbol) { return example_[symbol]; })].least = kLeastOrdinary;
   }
 
   bool replays(const Graph& graph, const Point& point, const Recording& real) {

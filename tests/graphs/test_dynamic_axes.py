@@ -85,6 +85,22 @@ def test_a_model_may_refuse_sizes():
     assert_close(captured(x), function(x))
 
 
+def test_a_distant_crop_is_found():
+    def function(x):
+        x = x[-3000:]
+        return x / len(x)
+
+    x = rl.ones(5000)
+    assert_close(capture(function, rl.ones(4), {0: [0]})(x), function(x))
+
+
+def test_a_path_for_a_single_element_is_found():
+    captured = capture(lambda x: x * 2 if x.numel() == 1 else x + 0, rl.ones(1, 3), BOTH)
+    assert captured(rl.ones(1, 2)).sum() == 2
+    with pytest.raises(RuntimeError, match="'time' is shorter than 2"):
+        captured(rl.ones(1, 1))
+
+
 def test_a_branch_on_a_size_limits_the_axis():
     def function(x):
         return x.sum() if len(x) == 1 else x[-100:] * 2 if len(x) > 100 else x + 1

@@ -117,11 +117,12 @@ SEQUENCES = [
     lambda x: x[x > 0].sum() / len(x[x[..., 0] < 3]),
     lambda x: x.softmax(1) / math.sqrt(x.size(1)) + x.var(1, keepdim=True) + x.mean(0),
     lambda x: (x @ x.mT).triu(1).diagonal(1, 1, 2),
-    lambda x: rl.einsum("bif,bjf->bij", x, x.flip(1).roll(2, 1)),
+    lambda x: rl.einsum("bif,bjf->bij", x, x.flip(1).roll(2, 1).roll(-50)),
     lambda x: x.repeat_interleave(2, 1).unfold(1, 3, 2),
     lambda x: (*x.chunk(2, 2), *x.sort(1), x.cumsum(1), x.repeat(1, len(x), 1)),
     lambda x: F.pad(x.mT, (1, 2), "reflect") + F.pad(x.mT, (2, 1), "circular"),
     lambda x: x + rl.linspace(0, 1, x.size(1))[:, None] + rl.eye(x.size(1), 4) + rl.tensor(len(x)),
+    lambda x: (rl.cdist(x, x), rl.cdist(x, x[0], 1.5)),
     lambda x: F.cross_entropy(x.mT, x.argmin(2), ignore_index=1, label_smoothing=0.1),
     lambda x: F.embedding_bag(x.argmax(2), rl.arange(12.0).view(4, 3), padding_idx=1),
 ]
@@ -185,6 +186,23 @@ def test_weights_as_inputs():
     both = Exported(model, x, keep_initializers_as_inputs=True)
     assert len(both.proto.graph.input) == 3
     both.check(x)
+
+
+def test_the_newer_call_form():
+    model, Dim = nn.Bilinear(3, 3, 2), rl.export.Dim
+    args = rl.randn(2, 4, 3), rl.randn(2, 4, 3)
+    shapes = ({0: Dim("batch", max=64), 1: Dim.AUTO, 2: Dim.STATIC}, (Dim("batch"), Dim.DYNAMIC, None))
+    program = rl.onnx.export(model, args, dynamic_shapes=shapes, dynamo=True, report=False, custom_opsets={})
+    program.optimize()
+    assert shape_of(program.model_proto.graph.input[0]) == ["batch", "input1_dim_1", 3]
+    a, b = rl.randn(2, 5, 7, 3)
+    rl.testing.assert_close(program(input2=b, input1=a), [model(a, b)])
+    with pytest.raises(ValueError, match="cannot be Dim"):
+        rl.onnx.export(model, args, dynamic_shapes=({0: Dim("batch", min=3)}, None))
+    with pytest.raises(NotImplementedError, match="verify=False"):
+        rl.onnx.export(model, args, verify=True)
+    with pytest.raises(TypeError, match="opset"):
+        rl.onnx.export(model, args, opset=17)
 
 
 def test_training_mode():

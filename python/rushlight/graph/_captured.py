@@ -34,11 +34,12 @@ def _share_weights(source: Module, target: Module) -> None:
     target._parameters.update(source._parameters)
     target._buffers.update(source._buffers)
     target._non_persistent_buffers_set.update(source._non_persistent_buffers_set)
-    for name, child in source.named_children():
+    for name, child in source._modules.items():
         holder = Module()
-        _share_weights(child, holder)
+        if child is not None:
+            _share_weights(child, holder)
         if holder._parameters or holder._buffers or holder._modules:
-            target._modules.update({key: holder for key in (name, *source._modules) if source._modules[key] is child})
+            target._modules[name] = holder
 
 
 class CapturedModule(Module):

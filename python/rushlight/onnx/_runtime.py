@@ -111,17 +111,23 @@ class RuntimeBackend(Backend):
 
     def prepare(self, part: Part) -> Callable[..., Sequence[Tensor]]:
         inputs, outputs, nodes, initializers = self._lower(part, stores_weights=True)
-        program = ONNXProgram(inputs, outputs, nodes, initializers, self._opset)
+        return self._start(ONNXProgram(inputs, outputs, nodes, initializers, self._opset))
+
+    def _start(self, program: ONNXProgram) -> Callable[..., list[Tensor]]:
         if program._fits_one_file():
             session = self._open(program.model_proto.SerializeToString())
         else:
             with tempfile.TemporaryDirectory() as folder:
                 program.save(path := os.path.join(folder, "part.onnx"))
                 session = self._open(path)
-        names = [name for name, _, _ in inputs]
+        names = program._input_names
 
         def run(*tensors: Tensor) -> list[Tensor]:
-            arrays = {name: tensor.contiguous().numpy() for name, tensor in zip(names, tensors, strict=True)}
+            if len(tensors) != len(names):
+                raise TypeError(f"the model takes the inputs {names}, but got {len(tensors)} tensors")
+            arrays = {
+                name: tensor.detach().cpu().contiguous().numpy() for name, tensor in zip(names, tensors, strict=True)
+            }
             return [rushlight.from_numpy(array) for array in session.run(None, arrays)]
 
         return run

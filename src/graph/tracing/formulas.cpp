@@ -184,7 +184,8 @@ Found as_pair(const Series& y, const std::vector<Series>& known) {
 
 /// The number with the fewest decimal digits that is within rounding of `value`, as a program would spell it.
 double shortened(double value) {
-  for (double scale = 1; scale < 1e9; scale *= 10) {
+  for (int digits = 0; digits < 9; ++digits) {
+    const double scale = std::pow(10.0, digits);
     const double rounded = std::round(value * scale) / scale;
     if (std::abs(rounded - value) <= 1e-13 * std::abs(value)) return rounded;
   }

@@ -224,15 +224,17 @@ Wire flip(const Call& call) {
   return slice(call.input(), dims, back, Wires(dims.size(), call.builder().number(-INT64_MAX)), back);
 }
 
+Wire rolled(Wire x, int64_t dim, Wire size, Wire shift) {
+  const Wire cut = size - node("Mod", {shift, maximum(size, size.like(1))});
+  return concat({slice(x, {dim}, {cut}, {size}), slice(x, {dim}, {size.like(0)}, {cut})}, dim);
+}
+
 Wire roll(const Call& call) {
   const Dims dims = call.dims("dims");
   const Wires shifts = call.list("shifts");
   Wire x = call.input();
-  for (int64_t i = 0; i < dims.size(); ++i) {
-    const Wire size = size_of(call.input(), dims[i]);
-    const Wire cut = size - node("Mod", {shifts[i], maximum(size, size.like(1))});
-    x = concat({slice(x, {dims[i]}, {cut}, {size}), slice(x, {dims[i]}, {size.like(0)}, {cut})}, dims[i]);
-  }
+  if (dims.empty()) return reshape(rolled(flattened(x), 0, node(DType::Int64, "Size", {x}), shifts[0]), shape_of(x));
+  for (int64_t i = 0; i < dims.size(); ++i) x = rolled(x, dims[i], size_of(call.input(), dims[i]), shifts[i]);
   return x;
 }
 
@@ -317,7 +319,7 @@ const Rules moving{
     {"unfold", unfold},
     {"im2col", image_to_columns, always},
     {"flip", flip},
-    {"roll", roll, [](Args args) { return !args[2].ints().empty(); }},
+    {"roll", roll, always},
     {"repeat",
      [](const Call& call) {
        const Wire x = unsqueeze(call.input(), dims_between(0, call.list("repeats").size() - call.input().dim()));

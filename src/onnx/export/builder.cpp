@@ -70,11 +70,11 @@ std::optional<int64_t> Wire::integer() const {
 Wire Wire::like(Scalar number) const { return builder().number(number, dtype()); }
 
 void require(bool holds, const char* reason) {
-  if (!holds) throw Unsupported{reason};
+  if (!holds) throw Unsupported(reason);
 }
 
 void Builder::require_opset(int64_t least) const {
-  if (opset_ < least) throw Unsupported{text("which needs opset_version=", least, " here")};
+  if (opset_ < least) throw Unsupported(text("which needs opset_version=", least, " here"));
 }
 
 Wire Builder::add(Wire::Facts facts) { return Wire(wires_.emplace_back(std::move(facts))); }

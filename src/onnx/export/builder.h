@@ -70,8 +70,8 @@ struct Setting {
 using Settings = List<Setting>;
 
 /// Thrown by a rule for arguments that ONNX cannot express. The reason continues "the operator, ...".
-struct Unsupported {
-  std::string reason;
+struct Unsupported : Error {
+  explicit Unsupported(std::string reason) : Error(ErrorKind::NotImplemented, std::move(reason)) {}
 };
 
 void require(bool holds, const char* reason);

@@ -146,6 +146,25 @@ Wire attention(const Call& call) {
   return node("MatMul", {weights, is_grouped ? for_each_head(value, query) : value});
 }
 
+Wire distances(const Call& call) {
+  const auto p = call.fixed<double>("p");
+  require(p > 0, "for p=0");
+  const Wire a = call.input();
+  const Wire b = call["x2"];
+  if (p == 2) {
+    // In float64, because the squares of close rows cancel.
+    const Wire rows = cast(a, DType::Float64);
+    const Wire columns = swap_dims(cast(b, DType::Float64), b.dim(), -2, -1);
+    const Wire squares = reduce("ReduceSum", rows * rows, {a.dim() - 1}, true) - node("MatMul", {rows, columns}) * 2 +
+                         reduce("ReduceSum", columns * columns, {b.dim() - 2}, true);
+    return node("Sqrt", {maximum(squares, squares.like(0))});
+  }
+  const Wire gaps = node("Abs", {unsqueeze(widened(a), {-2}) - unsqueeze(widened(b), {-3})});
+  const Dims last{std::max(a.dim(), b.dim())};
+  if (std::isinf(p)) return reduce("ReduceMax", gaps, last, false);
+  return node("Pow", {reduce("ReduceSum", node("Pow", {gaps, gaps.like(p)}), last, false), gaps.like(1 / p)});
+}
+
 const Rules rules{
     {"matmul", [](const Call& call) { return node("MatMul", {working(call.input()), working(call["other"])}); }},
     {"_affine", affine},
@@ -157,15 +176,7 @@ const Rules rules{
     {"_group_norm", group_norm},
     {"_layer_norm", layer_norm},
     {"scaled_dot_product_attention", attention, always},
-    {"_row_distances",
-     [](const Call& call) {
-       const auto p = call.fixed<double>("p");
-       require(p > 0, "for p=0");
-       const Wire gaps = node("Abs", {unsqueeze(widened(call.input()), {-2}) - unsqueeze(widened(call["x2"]), {-3})});
-       const Dims last{call.input().dim()};
-       if (std::isinf(p)) return reduce("ReduceMax", gaps, last, false);
-       return node("Pow", {reduce("ReduceSum", node("Pow", {gaps, gaps.like(p)}), last, false), gaps.like(1 / p)});
-     }},
+    {"cdist", distances, always},
 };
 
 }  // namespace

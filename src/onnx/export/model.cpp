@@ -241,7 +241,7 @@ class Lowerer {
       }
     } catch (const Unsupported& unsupported) {
       if (is_constant) return;
-      note_problem(step, unsupported.reason);
+      note_problem(step, unsupported.what());
       for (const Id id : step.results) {
         if (id != kAbsent) states_[id].wire = placeholder(id);
       }

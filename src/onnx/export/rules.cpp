@@ -21,7 +21,7 @@ const Call::Operand& Call::find(std::string_view name) const {
 }
 
 const Value& Call::fixed_value(std::string_view name) const {
-  if (varies(name)) throw Unsupported{text("whose ", name, " follows a dynamic axis")};
+  if (varies(name)) throw Unsupported(text("whose ", name, " follows a dynamic axis"));
   return find(name).example;
 }
 

@@ -6,12 +6,28 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from rushlight import _C
+from rushlight._C import Tensor
+from rushlight.export import Dim
 from rushlight.graph._nesting import distinct
 from rushlight.graph._tracing import Axes, DynamicAxes, Program, named_axes
 from rushlight.onnx._exporting.modes import OperatorExportTypes, TrainingMode, exporting
 from rushlight.onnx._exporting.writing import DEFAULT_OPSET, ONNXProgram, Port
 from rushlight.serialization._source import File
 from rushlight.utils import _pytree
+
+# PyTorch's further options, which may only have these defaults.
+_UNOFFERED = {
+    "artifacts_dir": ".",
+    "autograd_inlining": True,
+    "custom_opsets": None,
+    "custom_translation_table": None,
+    "dump_exported_program": False,
+    "export_modules_as_functions": False,
+    "fallback": False,
+    "profile": False,
+    "report": False,
+    "verify": False,
+}
 
 
 def _renamed(defaults: list[str], given: Sequence[str] | None, role: str) -> list[str]:
@@ -23,15 +39,14 @@ def _renamed(defaults: list[str], given: Sequence[str] | None, role: str) -> lis
     return names + distinct(defaults[len(names) :], names)
 
 
-def _axes_in(shapes: Any, spec: _pytree.TreeSpec) -> Iterator[Axes]:
-    """For each leaf of the arguments, the axes that `dynamic_shapes` gives it."""
+def _axes_in(shapes: Any, spec: _pytree.TreeSpec) -> Iterator[dict[int, Any]]:
+    """For each leaf of the arguments, what `dynamic_shapes` says of its dimensions."""
     if shapes is None:
         yield from [{}] * spec.num_leaves
     elif not isinstance(shapes, Mapping | tuple | list):
         raise TypeError(f"dynamic_shapes must be nested as the arguments are, but it holds {shapes!r}")
     elif spec.is_leaf():
-        pairs = shapes.items() if isinstance(shapes, Mapping) else enumerate(shapes)
-        yield {dim: name for dim, name in pairs if name is not None and not isinstance(name, int)}
+        yield dict(shapes if isinstance(shapes, Mapping) else enumerate(shapes))
     else:
         if isinstance(shapes, Mapping):
             keys = spec.context if isinstance(spec.context, list) else []
@@ -42,6 +57,26 @@ def _axes_in(shapes: Any, spec: _pytree.TreeSpec) -> Iterator[Axes]:
             raise ValueError(f"dynamic_shapes has {len(shapes)} entries where the arguments have {spec.num_children}")
         for part, child in zip(shapes, spec.children_specs, strict=True):
             yield from _axes_in(part, child)
+
+
+def _named(name: str, example: Tensor, entries: dict[int, Any]) -> Axes:
+    dynamic = {
+        dim: entry for dim, entry in entries.items() if not isinstance(entry, int | None) and entry is not Dim.STATIC
+    }
+    labels = {}
+    for dim, entry in dynamic.items():
+        if isinstance(entry, Dim) and not entry.min <= example.size(dim) <= (entry.max or example.size(dim)):
+            raise ValueError(f"{name} has the shape {list(example.shape)}, so dimension {dim} cannot be {entry}")
+        labels[dim] = f"{name}_dim_{dim}" if entry in (Dim.AUTO, Dim.DYNAMIC) else getattr(entry, "__name__", entry)
+    return labels
+
+
+def _check_unoffered(options: Mapping[str, Any]) -> None:
+    for name, value in options.items():
+        if name not in _UNOFFERED:
+            raise TypeError(f"export() got an unexpected keyword argument {name!r}")
+        if value != _UNOFFERED[name] and (value or _UNOFFERED[name]):
+            raise NotImplementedError(f"export only supports {name}={_UNOFFERED[name]!r}, but got {value!r}")
 
 
 def _labelled(port: Port, dynamic_axes: DynamicAxes) -> Port:
@@ -73,6 +108,7 @@ def export(
     operator_export_type: OperatorExportTypes = OperatorExportTypes.ONNX,
     dynamo: bool = True,
     optimize: bool = True,
+    **unoffered: Any,
 ) -> ONNXProgram:
     """Captures a module or function on example arguments, as `graph.capture` does, and writes it to `f` as ONNX.
 
@@ -82,6 +118,7 @@ def export(
     ONNX can compute. `verbose` prints the captured graph. `dynamo` chooses between PyTorch's two exporters, both of
     which this one stands for. One error lists all the operators that cannot be written.
     """
+    _check_unoffered(unoffered)
     if operator_export_type is not OperatorExportTypes.ONNX:
         raise NotImplementedError(f"only ONNX's own operators can be written, but got {operator_export_type!r}")
     if dynamic_axes and dynamic_shapes is not None:
@@ -96,7 +133,8 @@ def export(
         found = [
             entry for place, entry in enumerate(_axes_in(dynamic_shapes, nesting.spec)) if place not in nesting.fixed
         ]
-        axes = dict(zip(program.input_names, found, strict=True))
+        triples = zip(program.input_names, program.examples, found, strict=True)
+        axes = {name: _named(name, example, entries) for name, example, entries in triples}
 
     with exporting(program.module, training):
         of_inputs = {name: axes[name] for name in program.input_names if name in axes}

@@ -12,6 +12,7 @@ from rushlight._C import Tensor
 from rushlight.onnx._package import onnx
 from rushlight.serialization._sink import created
 from rushlight.serialization._source import File
+from rushlight.utils._pytree import tree_leaves
 
 Port: TypeAlias = tuple[str, _C.dtype, Sequence[int | str]]
 Node: TypeAlias = tuple[str, str, list[str], list[str], list[tuple[str, Any]]]
@@ -85,6 +86,9 @@ class ONNXProgram:
             producer_version=rushlight.__version__,
         )
         self._initializers = initializers
+        stored = {name for name, _ in initializers}
+        self._input_names = [name for name, _, _ in inputs if name not in stored]
+        self._run: Callable[..., list[Tensor]] | None = None
 
     def _message(self, store: Callable[[Tensor], dict[str, object]] | None = None) -> Any:
         model = onnx.ModelProto()
@@ -107,6 +111,18 @@ class ONNXProgram:
     def model_proto(self) -> Any:
         """The model as an `onnx.ModelProto`, with its weights."""
         return self._message()
+
+    def __call__(self, *args: Any, **kwargs: Any) -> list[Tensor]:
+        """Runs the model in ONNX Runtime. It takes a tensor for each input, in order or by name, nested or not."""
+        from rushlight.onnx._runtime import RuntimeBackend
+
+        if self._run is None:
+            self._run = RuntimeBackend()._start(self)
+        rest = [kwargs.pop(name) for name in self._input_names if name in kwargs]
+        return self._run(*(x for x in tree_leaves((args, rest, kwargs)) if isinstance(x, Tensor)))
+
+    def optimize(self) -> None:
+        """Does nothing more, as `export` has already folded constants and dropped what is not needed."""
 
     def save(self, destination: File, *, external_data: bool | None = None) -> None:
         """Writes to a path, which is replaced in one step, or to a binary file.
