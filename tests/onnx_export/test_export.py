@@ -205,6 +205,14 @@ def test_the_newer_call_form():
         rl.onnx.export(model, args, opset=17)
 
 
+def test_an_imported_model_is_exported_with_its_names():
+    model, x = nn.Sequential(nn.Linear(3, 4), nn.GELU()), rl.randn(2, 5, 3)
+    axes = {"rows": BATCH_AND_TIME}
+    imported = rl.onnx.load(rl.onnx.export(model, x, input_names=["rows"], dynamic_axes=axes).model_proto)
+    y = rl.randn(4, 2, 3)
+    rl.testing.assert_close(rl.onnx.export(imported, x, dynamic_axes=axes)(rows=y), [model(y)])
+
+
 def test_training_mode():
     model, x = nn.Sequential(nn.BatchNorm1d(50), nn.Dropout(0.25)).eval(), rl.randn(200, 50) + 5
     with pytest.warns(UserWarning, match="writes to weights"):

@@ -87,9 +87,11 @@ class CallForm:
         except ValueError:
             parameters = []
         self._positional = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+        # An imported model takes `*args`, but has names for them.
+        self._positional += getattr(getattr(function, "__self__", None), "_variadic_names", ())
         self._count = len(args)
         given = self.by_name(args, kwargs)
-        order = [*list(given)[: len(args)], *(parameter.name for parameter in parameters), *given]
+        order = [*list(given)[: len(args)], *self._positional, *(parameter.name for parameter in parameters), *given]
         self.arguments = [name for name in dict.fromkeys(order) if name in given]
         self.nesting = Nesting({name: given[name] for name in self.arguments}, "inputs")
 
