@@ -99,7 +99,7 @@ class Module:
         raise NotImplementedError(f"{type(self).__name__} cannot be called, because it does not define forward")
 
     def compile(self, **settings: Any) -> None:
-        """Compiles this module in place, so that its state dict keeps its keys. `rushlight.compile` has the settings."""
+        """Compiles this module in place, so its state dict keeps its keys. `rushlight.compile` has the settings."""
         from rushlight import compiler
 
         wrapper = compiler.compile(self, **settings)
