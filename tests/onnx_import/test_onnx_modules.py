@@ -350,3 +350,17 @@ def test_quantizing_joins_a_norm_and_an_activation_to_their_layer():
     quantized = rushlight.quantization.quantize(model, [ours(x)], dynamic_axes={})
     assert [name for name, _ in quantized.operators()] == ["_quantize", "_int8_layer", "_int8_layer"]
     np.testing.assert_allclose(quantized(ours(x)).numpy(), peer(x).detach().numpy(), atol=0.03)
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"), [("LSTM", {}), ("GRU", {"bias": False}), ("RNN", {"nonlinearity": "relu"})]
+)
+def test_recurrent_layers_are_captured_and_exported_at_any_length(kind, options):
+    torch.manual_seed(0)
+    peer, axes = getattr(torch.nn, kind)(3, 4, bidirectional=True, **options), {"x": {0: "time", 1: "batch"}}
+    example, x = torch.randn(5, 2, 3), torch.randn(9, 3, 3)
+    model = load(exported(peer, example, input_names=["x"], dynamic_axes=axes))
+    captured = rushlight.graph.capture(model, ours(example), axes)
+    again = load(rushlight.onnx.export(model, ours(example), dynamic_axes=axes).model_proto)
+    for run in (captured, again):
+        np.testing.assert_allclose(run(ours(x))[0].detach().numpy(), peer(x)[0].detach().numpy(), atol=1e-5)

@@ -10,7 +10,8 @@
 #include "ops/joining.h"
 #include "ops/logic.h"
 #include "ops/products.h"
-#include "ops/recurrent/layer.h"
+#include "ops/rearranging.h"
+#include "ops/reshape.h"
 #include "ops/splitting.h"
 #include "ops/views.h"
 
@@ -101,22 +102,28 @@ class Direction {
 
   /// The outputs, and the last hidden and cell states. `lengths` is undefined if no sequence ends early.
   Tensors run(const Tensor& lengths) {
-    const std::string_view mode = fused_mode();
-    if (lengths.defined() || mode.empty() || input_.numel() == 0) return unroll(lengths);
-    const Tensors results = recurrent_layer.results(input_, hidden_, cell_, reordered(weight_), reordered(recurrence_),
-                                                    reordered(biases_[0]), reordered(biases_[1]), std::nullopt,
-                                                    Dims(input_.size(0), input_.size(1)), mode, reverses_);
-    return TensorList(results).first(3);
+    const std::string_view name = fused_operator();
+    if (lengths.defined() || name.empty() || input_.numel() == 0) return unroll(lengths);
+    // The whole network's record takes no list of steps, so a captured graph can vary the length, and be exported.
+    const auto in_order = [&](const Tensor& x) { return reverses_ ? flip(x, Ints{0}) : x; };
+    const bool has_biases = biases_[0].defined();
+    Tensors weights{reordered(weight_), reordered(recurrence_)};
+    if (has_biases) weights.extend({reordered(biases_[0]), reordered(biases_[1])});
+    Tensors states{unsqueeze(hidden_, 0)};
+    if (cell_.defined()) states.push_back(unsqueeze(cell_, 0));
+    const Tensors results = find_op(name).results(in_order(input_), cell_.defined() ? Value(states) : Value(states[0]),
+                                                  weights, has_biases, 1, 0.0, false, false, false);
+    return {in_order(results[0]), select(results[1], 0, 0), cell_.defined() ? select(results[2], 0, 0) : Tensor()};
   }
 
  private:
   /// Empty if the fused layer cannot do it.
-  std::string_view fused_mode() const {
+  std::string_view fused_operator() const {
     if (call_.has("clip") || call_.flag("input_forget") || !peepholes_.empty()) return {};
-    if (gates_ == 1 && activations_[0].name == "relu") return "relu";
+    if (gates_ == 1 && activations_[0].name == "relu") return "rnn_relu";
     if (!std::ranges::equal(activations_, usual_activations(call_), {}, &Activation::name)) return {};
     if (gates_ == 3) return call_.flag("linear_before_reset") ? "gru" : "";
-    return gates_ == 4 ? "lstm" : "tanh";
+    return gates_ == 4 ? "lstm" : "rnn_tanh";
   }
 
   /// The standard's gates are (update, reset, new) and (input, output, forget, candidate).
