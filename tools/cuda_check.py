@@ -16,6 +16,11 @@ from workspace import BUILD, CORES, NATIVE, ROOT, VENV, announce, run
 
 CARRIED = BUILD / "carry"
 DATA_FOLDERS = [CARRIED / "fashion-mnist", Path("/usr/share/datasets/fashion-mnist"), BUILD / "data/fashion-mnist"]
+# Highway's CMake files insist on its other libraries too.
+NATIVE_PARTS = [
+    *("include/hwy", "lib/libhwy.so*", "lib/libhwy_*.so.*.*", "lib/cmake/hwy"),
+    *("include/eigen3", "share/eigen3", "include/nlohmann", "share/cmake/nlohmann_json"),
+]
 TABLE = "tests/cuda/test_cuda_table.py"
 # Each process holds a context of about half a gigabyte.
 MOST_PROCESSES = 12
@@ -32,10 +37,7 @@ def pack() -> None:
     with workspace.exclusive():
         workspace.configure()
     shutil.rmtree(CARRIED, ignore_errors=True)
-    parts = ["include/hwy", "include/eigen3", "include/nlohmann", "lib/libhwy*", "lib/cmake/hwy", "share/eigen3"]
-    found = [
-        (path, path.relative_to(NATIVE)) for part in [*parts, "share/cmake/nlohmann_json"] for path in NATIVE.glob(part)
-    ]
+    found = [(path, path.relative_to(NATIVE)) for pattern in NATIVE_PARTS for path in NATIVE.glob(pattern)]
     found += [(path, Path("nanobind")) for path in VENV.glob("lib/python*/site-packages/nanobind")]
     if data := find_data():
         found += [(path, Path("fashion-mnist", path.name)) for path in data.glob("*.gz")]

@@ -1,5 +1,7 @@
 """Every row of tests/operators on the GPU, against the CPU back end, which the same rows tie to PyTorch."""
 
+import contextlib
+
 import numpy as np
 import operator_cases
 import pytest
@@ -14,7 +16,8 @@ from rushlight.nn.utils import rnn
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 # Rows that reach NVIDIA's libraries need few kernels of ours, so even a brief run checks them in every way.
-LIBRARY_RECORDS = ("matmul(", "_affine(", "_convolution", "_batch_norm", "_recurrent_layer", "_attention(")
+LIBRARY_RECORDS = ("matmul", "_affine", "_convolution", "_batch_norm", "_recurrent_layer", "_attention")
+DECOMPOSED = {name for name, way in backend.kernel_table().items() if way == "composite"}
 
 
 def outcome(device, work, monkeypatch):
@@ -30,7 +33,7 @@ def outcome(device, work, monkeypatch):
     return results
 
 
-def assert_same(got, want, least_tolerance, label):
+def assert_same(got, want, least_tolerance, label, compares_strides=False):
     assert len(got) == len(want), label
     floats = [x for x in want if isinstance(x, rushlight.Tensor) and is_inexact(x)]
     for ours, theirs in zip(got, want, strict=True):
@@ -38,8 +41,7 @@ def assert_same(got, want, least_tolerance, label):
             assert ours == (pytest.approx(theirs, nan_ok=True) if isinstance(theirs, float) else theirs), label
             continue
         assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape), label
-        # A gradient that comes from a decomposition may lie otherwise.
-        assert "orders" in label or ours.is_contiguous() == theirs.is_contiguous(), label
+        assert not compares_strides or ours.is_contiguous() == theirs.is_contiguous(), label
         if is_inexact(theirs):
             bound = max(least_tolerance or 0, *(TOLERANCE[dtype_name(x)] for x in floats))
             np.testing.assert_allclose(
@@ -60,14 +62,29 @@ def variants(row, is_brief):
                 yield f"{orders} orders in {dtype}", lambda: row.gradients(rushlight, dtype, "hidden", orders)
 
 
-def reaches_a_library(row):
-    signatures = [] if row.raises else rushlight._C._log_calls(lambda: row.run(rushlight, row.dtypes[0]))
-    return any(signature.startswith(LIBRARY_RECORDS) for signature in signatures) and len(signatures) < 20
+def records_of(row):
+    """The names of the records that the row calls on the CPU."""
+
+    def run():
+        # Besides refusals, a build without LAPACK raises for some rows, which the GPU must then do too.
+        with contextlib.suppress(Exception):
+            row.run(rushlight, row.dtypes[0])
+
+    signatures = rushlight._C._log_calls(run)
+    return [signature.partition("(")[0] for signature in signatures]
 
 
-@pytest.mark.parametrize("row", all_rows(), ids=str)
+def asks_for_the_cpu(row):
+    return callable(row.target) and "cpu" in row.target.__code__.co_names
+
+
+@pytest.mark.parametrize("row", [row for row in all_rows() if not asks_for_the_cpu(row)], ids=str)
 def test_row(row, monkeypatch, request):
-    is_brief = request.config.getoption("--brief", False) or (backend.is_simulated() and not reaches_a_library(row))
+    records = records_of(row)
+    is_for_a_library = len(records) < 20 and any(name.startswith(LIBRARY_RECORDS) for name in records)
+    is_brief = request.config.getoption("--brief", False) or (backend.is_simulated() and not is_for_a_library)
+    # What comes from a decomposition may lie otherwise in memory, and any gradient may.
+    keeps_strides = DECOMPOSED.isdisjoint(records)
     for label, work in variants(row, is_brief):
         want, got = outcome("cpu", work, monkeypatch), outcome("cuda", work, monkeypatch)
         if isinstance(got, NotImplementedError) and "sparse" in str(got):
@@ -79,7 +96,7 @@ def test_row(row, monkeypatch, request):
         elif isinstance(got, Exception):
             raise got
         else:
-            assert_same(got, want, row.tolerance, label)
+            assert_same(got, want, row.tolerance, label, keeps_strides and "orders" not in label)
 
 
 @pytest.mark.parametrize(
