@@ -364,3 +364,14 @@ def test_recurrent_layers_are_captured_and_exported_at_any_length(kind, options)
     again = load(rushlight.onnx.export(model, ours(example), dynamic_axes=axes).model_proto)
     for run in (captured, again):
         np.testing.assert_allclose(run(ours(x))[0].detach().numpy(), peer(x)[0].detach().numpy(), atol=1e-5)
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
+@pytest.mark.parametrize("scales", [(1.15, 1.15), (1.15, 2)])
+def test_scales_that_keep_a_size(mode, scales):
+    x = np.random.default_rng(0).normal(size=(1, 2, 6, 6)).astype("float32")
+    model = parse(
+        f'g (float[1, 2, 6, 6] x) => (float[1, 2, H, W] y) {{ y = Resize<mode = "{mode}">(x, , scales) }}',
+        scales=np.float32([1, 1, *scales]),
+    )
+    assert_matches_runtime(model, {"x": x})

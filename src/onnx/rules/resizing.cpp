@@ -68,6 +68,10 @@ std::vector<Axis> axes_of(const Call& call, bool crops) {
     }
     ratios.push_back(axis.scale);
   }
+  if (!crops && std::ranges::all_of(axes, [](const Axis& axis) { return axis.from == axis.to; })) {
+    // Scales that change no size move nothing in ONNX Runtime, and exporters count on that.
+    for (Axis& axis : axes) axis.scale = 1;
+  }
   const std::string_view policy = call.string("keep_aspect_ratio_policy");
   if (sizes.empty() || !policy.starts_with("not_")) return axes;
   const float scale = policy == "not_larger" ? std::ranges::min(ratios) : std::ranges::max(ratios);
