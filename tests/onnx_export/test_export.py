@@ -83,6 +83,12 @@ def test_a_given_state_a_lone_sequence_and_a_projection():
     Exported(nn.LSTM(4, 6, proj_size=2), rl.randn(3, 2, 4), dynamic_axes={"input": [1]}).check(rl.randn(3, 5, 4))
 
 
+@pytest.mark.parametrize("mode", ["bilinear", "bicubic", "nearest", "nearest-exact"])
+def test_a_scale_factor_that_keeps_one_size(mode):
+    x = rl.randn(1, 2, 6, 6)
+    Exported(lambda x: F.interpolate(x, scale_factor=(1.15, 2), mode=mode), x).check(x)
+
+
 def write_to_slices(x):
     y = x.new_zeros(x.size(0), x.size(1) + 2, 4)
     inner = y[:, 1:-1]

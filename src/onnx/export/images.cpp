@@ -198,8 +198,10 @@ Wire interpolate(const Call& call) {
   require(is_floating(call.dtype()), "of bytes");
   require(mode != "lanczos", "in the mode 'lanczos'");
   const bool aligns = call.fixed<std::optional<bool>>("align_corners").value_or(false);
+  const bool copies_kept_sizes = mode != "bicubic" && !call.fixed<bool>("antialias");
   bool scales_are_exact = true;
   for (int64_t i = 0; i < scales.size(); ++i) {
+    if (copies_kept_sizes && sizes[i].integer() == x.size(2 + i)) scales[i] = 1;
     scales_are_exact &= x.size(2 + i) != kVaries && static_cast<double>(x.size(2 + i)) * scales[i] ==
                                                         static_cast<double>(sizes[i].integer().value_or(0));
   }
