@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 from rushlight import _C, _copying, _sparse_tensors, _tensor_queries, _tensor_storage, _tensor_types, autograd
 from rushlight._C import Tensor
 from rushlight._gpu import usable
-from rushlight.cuda.streams import Stream
 
 # Kinds of device and of tensor that programs ask about, and that Rushlight does not have.
 _ABSENT_KINDS = ("ipu", "maia", "mkldnn", "mps", "mtia", "nested", "quantized", "vulkan", "xla", "xpu")
@@ -71,7 +70,7 @@ def _pin_memory(self: Tensor) -> Tensor:
 
 
 @_method("record_stream")
-def _record_stream(self: Tensor, stream: Stream) -> None:
+def _record_stream(self: Tensor, stream: Any) -> None:
     """Keeps the memory from being reused until `stream` has done the work that it has when this tensor ends."""
     if not self.is_cuda:
         raise RuntimeError(f"record_stream: expected a tensor on a GPU, but this one is on {self.device}")

@@ -174,9 +174,9 @@ nb::dict kernel_table() {
   nb::dict table;
   for (const Op* op : all_ops()) {
     if (kernel_of(*op, DeviceType::CUDA) || kernel_of(*op, DeviceType::CPU))
-      table[std::string(op->name()).c_str()] = kernel_of(*op, DeviceType::CUDA) ? "kernel"
-                                               : op->composite                  ? "composite"
-                                                                                : "cpu";
+      table[nb::str(op->name().data(), op->name().size())] = kernel_of(*op, DeviceType::CUDA) ? "kernel"
+                                                             : op->composite                  ? "composite"
+                                                                                              : "cpu";
   }
   return table;
 }
