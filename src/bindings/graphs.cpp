@@ -10,6 +10,7 @@
 #include "graph/functional.h"
 #include "graph/interpret.h"
 #include "graph/printing.h"
+#include "io/graph_text.h"
 
 namespace rushlight::python {
 namespace {
@@ -101,6 +102,22 @@ std::vector<std::tuple<std::string, std::string, std::string>> steps_of(const Gr
   return steps;
 }
 
+using State = std::pair<std::string, std::vector<Tensor>>;
+
+State state_of(const Graph& self) {
+  State state{io::graph_to_json(self), {}};
+  for (const graph::Variable& variable : self.variables) {
+    if (variable.constant.defined()) state.second.push_back(variable.constant);
+  }
+  return state;
+}
+
+void restore(Graph* self, const State& state) {
+  size_t used = 0;
+  new (self) Graph(io::graph_from_json(
+      state.first, [&](graph::Id /*id*/, const graph::Variable& /*variable*/) { return state.second.at(used++); }));
+}
+
 const Part part([](nb::module_& module) {
   nb::class_<Graph>(module, "_Graph")
       .def("run", run, nb::arg("inputs"), "Takes the inputs and then the weights.")
@@ -116,6 +133,8 @@ const Part part([](nb::module_& module) {
            })
       .def("text", graph::to_text)
       .def("dot", [](const Graph& self, const std::string& title) { return graph::to_dot({{title, &self}}); })
+      .def("__getstate__", state_of)
+      .def("__setstate__", restore)
       // Python cannot change a graph.
       .def("__deepcopy__", [](nb::object self, nb::handle /*memo*/) { return self; });
   nb::class_<Keeps>(module, "_Keeps").def("__init__", [](Keeps* self, std::set<std::string, std::less<>> names) {

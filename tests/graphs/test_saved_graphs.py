@@ -5,6 +5,7 @@ import collections
 import io
 import json
 import pathlib
+import pickle
 import subprocess
 import warnings
 
@@ -54,6 +55,18 @@ def test_a_loaded_graph_runs_and_trains_without_its_code(saved):
         loaded(rushlight.randn(5, 3, 7, 6), 2.0)
     with safetensors.safe_open(path, "numpy") as file:
         assert (file.get_tensor("conv.bias") == model.conv.bias.detach().numpy()).all()
+
+
+def test_a_graph_can_be_pickled_for_another_process(saved):
+    module, x = graph.load(saved[1]), rushlight.randn(3, 3, 6, 6)
+    rushlight.testing.assert_close(pickle.loads(pickle.dumps(module))(x, 2.0), module(x, 2.0), rtol=0, atol=0)
+
+
+def test_a_transformer_with_a_mask_that_it_would_examine():
+    model = nn.TransformerEncoder(nn.TransformerEncoderLayer(8, 2, 16), 1).eval()
+    x, mask = rushlight.randn(4, 2, 8), nn.Transformer.generate_square_subsequent_mask(4)
+    captured = graph.capture(model, (x, mask))
+    rushlight.testing.assert_close(captured(x, mask.T.contiguous()), model(x, mask.T))
 
 
 def run_program(path, inputs):

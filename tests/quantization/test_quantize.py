@@ -82,6 +82,15 @@ def test_a_resnet_stays_in_bytes_between_its_layers():
     assert size(quantized) < 0.26 * size(model)
 
 
+def test_a_model_with_a_fixed_batch_keeps_it():
+    rushlight.manual_seed(0)
+    model, x = nn.Sequential(nn.Flatten(0), nn.Unflatten(0, (2, 8)), nn.Linear(8, 3)), rushlight.randn(2, 8)
+    quantized = quantization.quantize(model, x)
+    assert relative_error(quantized(x), model(x)) < 0.05
+    with pytest.raises(RuntimeError, match="captured for"):
+        quantized(x[:1])
+
+
 def test_each_filter_has_its_own_scale():
     rushlight.manual_seed(0)
     layer, x = nn.Linear(32, 4, bias=False).requires_grad_(False), rushlight.randn(50, 32)

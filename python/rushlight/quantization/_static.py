@@ -38,14 +38,23 @@ def _check_suits(model: Module, batch: Any) -> None:
 
 def _trace(model: Module, batch: Any, dynamic_axes: DynamicAxes | None) -> tuple[Program, Any]:
     program = Program(model, *_as_call(batch))
-    if dynamic_axes is None:
-        sizes = [example.shape[:1] for example in program.examples]
-        dynamic_axes = {place: {0: "batch"} for place, size in enumerate(sizes) if size and size == sizes[0]}
+
+    def trace(axes: DynamicAxes) -> Any:
+        return program.trace(axes, _C._quantizer_keeps(), is_frozen=True)
+
     modes = [(module, module.training) for module in model.modules()]
     try:
         model.eval()
         with no_grad():
-            return program, program.trace(dynamic_axes, _C._quantizer_keeps(), is_frozen=True)
+            if dynamic_axes is None:
+                sizes = [example.shape[:1] for example in program.examples]
+                try:
+                    return program, trace(
+                        {i: {0: "batch"} for i, size in enumerate(sizes) if size and size == sizes[0]}
+                    )
+                except RuntimeError as error:
+                    logger.info("The quantized model will take only the first batch's size: %s", error)
+            return program, trace(dynamic_axes or {})
     finally:
         for module, mode in modes:
             module.training = mode

@@ -75,6 +75,11 @@ _NAMED_TUPLE = NodeDef(NamedTuple, lambda items: (items, type(items)), lambda it
 _OPERATOR_RESULT = NodeDef("return_types", lambda items: (items, type(items)), lambda items, cls: cls(items))
 
 
+def _restore_spec(kind: Any, context: Context, children: list[TreeSpec]) -> TreeSpec:
+    nodes = {None: None, NamedTuple: _NAMED_TUPLE, "return_types": _OPERATOR_RESULT} | SUPPORTED_NODES
+    return TreeSpec(nodes[kind], context, children)
+
+
 def _node_of(tree: PyTree, is_leaf: _IsLeaf) -> NodeDef | None:
     if is_leaf is not None and is_leaf(tree):
         return None
@@ -108,6 +113,9 @@ class TreeSpec:
         if not isinstance(other, TreeSpec):
             return NotImplemented
         return (self.type, self.context, self.children_specs) == (other.type, other.context, other.children_specs)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore_spec, (self.type, self.context, self.children_specs)
 
     def __hash__(self) -> int:
         return hash((self.type, *self.children_specs))

@@ -6,7 +6,7 @@ import copy
 from collections.abc import Callable
 from typing import Any
 
-from rushlight._C import Tensor, ops
+from rushlight._C import Tensor, _is_tracing, ops
 from rushlight.nn import functional as F
 from rushlight.nn import init
 from rushlight.nn.modules._attention import MultiheadAttention
@@ -43,7 +43,7 @@ def _causal_hint(hint: bool | None, mask: Tensor | None) -> bool:
     if hint is not None or mask is None or mask.dim() != 2 or not mask.is_floating_point() or mask.is_meta:
         return bool(hint)
     causal = Transformer.generate_square_subsequent_mask(len(mask), mask.device, mask.dtype)
-    return not mask.requires_grad and mask.equal(causal)
+    return not mask.requires_grad and not _is_tracing() and mask.equal(causal)
 
 
 class _Layer(Module):
