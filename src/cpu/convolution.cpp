@@ -25,7 +25,8 @@ Engine best_engine(const ConvShape& shape, ConvPass pass, bool is_fused) {
   if (is_wide && allows_winograd && winograd_can_compute(shape) && winograd_pays(shape)) return Engine::Winograd;
   if constexpr (onednn::kIsBuilt) {
     // The library needs a second pass for an epilogue, which takes longer than it gains on these.
-    const bool fuses_well = is_fused && (shape.groups == 1 || is_depthwise(shape));
+    const bool fuses_well =
+        is_fused && (is_depthwise(shape) || suits_strips(shape) || (shape.groups == 1 && shape.taps() == 1));
     const bool is_stem = pass == ConvPass::Output && suits_strips(shape) && shape.out_channels >= kFewestChannels;
     if (!(is_wide || fuses_well || is_stem) || onednn::is_preferred<float>()) return Engine::OneDnn;
   }

@@ -22,7 +22,8 @@ struct AttentionRows {
     const int64_t query = (p.first_row + row) % p.queries;
     const int64_t head = (p.first_row + row) / p.queries;
     const int64_t visible = p.is_causal ? lesser(query + 1, columns) : columns;
-    const int64_t in_mask = head / p.heads * p.mask_strides[0] + head % p.heads * p.mask_strides[1] + query * p.mask_strides[2];
+    const int64_t in_mask =
+        head / p.heads * p.mask_strides[0] + head % p.heads * p.mask_strides[1] + query * p.mask_strides[2];
     const int64_t first = row * columns;
     T* scores = static_cast<T*>(p.scores) + first;
     const T scale = p.scale;
