@@ -154,7 +154,11 @@ HWY_INLINE Pack<float> log1p(Pack<float> x) {
 }
 
 HWY_INLINE Pack<float> tanh(Pack<float> x) {
-  const Pack<float> rise = expm1(2 * lesser(10, abs(x)));
+  using namespace single_precision;
+  // In this range, e^y - 1 needs none of the guards that `expm1` has.
+  const auto [exponent, excess] = exponential(2 * lesser(10, abs(x)));
+  const Floats scale = power_of_two(exponent);
+  const Floats rise = mul_add(scale, excess, scale - 1);
   return copysign(rise / (rise + 2), x);
 }
 
