@@ -21,6 +21,9 @@ add_library(rushlight_options INTERFACE)
 target_include_directories(rushlight_options INTERFACE src)
 target_compile_options(rushlight_options INTERFACE -Wall -Wextra -Wno-missing-field-initializers -Wno-psabi
                                                    -fno-math-errno -ffp-contract=off)
+# Parsing these takes half a second, which is a third of the time for most sources.
+target_precompile_headers(rushlight_options INTERFACE <algorithm> <array> <atomic> <cmath> <complex> <functional> <map>
+                          <memory> <mutex> <numeric> <optional> <span> <string> <unordered_map> <variant> <vector>)
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.cpp)
 list(FILTER core_sources EXCLUDE REGEX "/src/(bindings|cpu|cuda|distributed/nccl)/")

@@ -51,7 +51,8 @@ def environment(**extra: str) -> dict[str, str]:
 
 def tool_environment() -> dict[str, str]:
     # Paths relative to the checkout let ccache serve one clone from another's objects.
-    return environment(PATH=f"{BIN}{os.pathsep}{os.environ['PATH']}", CCACHE_BASEDIR=str(ROOT), CCACHE_NOHASHDIR="1")
+    ccache = {"CCACHE_BASEDIR": str(ROOT), "CCACHE_NOHASHDIR": "1", "CCACHE_SLOPPINESS": "pch_defines,time_macros"}
+    return environment(PATH=f"{BIN}{os.pathsep}{os.environ['PATH']}", **ccache)
 
 
 def run(*command: str | Path, env: dict[str, str] | None = None, cwd: Path = ROOT, quiet: bool = False) -> None:
