@@ -27,7 +27,7 @@ void run(const char* graph_path, const char* inputs_path, const char* outputs_pa
   io::NamedTensors outputs;
   for (const Tensor& output : model.run(inputs)) outputs.emplace_back(text("output_", outputs.size()), output);
   system::File file(outputs_path, system::File::Mode::Write);
-  io::write_safetensors(std::move(outputs), {}, [&](const Ref<Storage>& part) {
+  io::write_safetensors(std::move(outputs), {}, [&](Ref<Storage>&& part) {
     file.write({reinterpret_cast<const char*>(part->data()), static_cast<size_t>(part->bytes())});
   });
   file.close();
