@@ -36,7 +36,6 @@ HINTS: dict[str, dict[str, object]] = {
     "_dynamo._trace_wrapped_higher_order_op": {"TransformGetItemToIndex": kinds.no_context},
     "_dynamo.config": {},
     "_dynamo.utils": {"is_compile_supported": kinds.false},
-    "_inductor.config": {},
     "distributed.tensor": _PLACEMENTS,
     "distributed.tensor.placement_types": _PLACEMENTS | {"_StridedShard": kinds.description("_StridedShard")},
     "fx": {"wrap": kinds.unchanged},
