@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -38,6 +39,11 @@ def hosts():
             ip(f"-n {name} address add {address}/24 dev cable")
             ip(f"-n {name} link set cable up")
             ip(f"-n {name} link set lo up")
+        # The kernel takes up to a second to report a link as running, and UCX passes over one that is not.
+        deadline = time.monotonic() + 10
+        while not all("state UP" in ip(f"-n {name} link show cable") for name in names):
+            assert time.monotonic() < deadline, "the virtual cable did not come up"
+            time.sleep(0.05)
         yield names
     finally:
         for name in names:
