@@ -26,8 +26,6 @@ namespace {
 
 constexpr double kHidden = -std::numeric_limits<double>::infinity();
 
-Tensor flipped(const Tensor& matrices) { return transpose(matrices, -2, -1); }
-
 Dims with_matrix(Ints batch, int64_t rows, int64_t columns) {
   Dims shape(batch);
   shape.extend({rows, columns});

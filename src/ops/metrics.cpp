@@ -12,6 +12,7 @@
 #include "ops/reshape.h"
 #include "ops/searching.h"
 #include "ops/sort.h"
+#include "ops/spread.h"
 #include "ops/sum.h"
 #include "ops/views.h"
 
@@ -19,10 +20,6 @@ namespace rushlight::ops {
 namespace {
 
 Tensor in_double(const Tensor& input) { return in_dtype(input, DType::Float64); }
-
-Tensor ratio_or_zero(const Tensor& numerator, const Tensor& divisor) {
-  return where(eq(divisor, 0), 0, numerator / divisor);
-}
 
 void check_classes(const Tensor& labels, int64_t classes) {
   if (labels.numel() == 0) return;
@@ -67,7 +64,7 @@ const Op f1_score{{
           const Counts counts(rows);
           const Tensor seen = counts.predicted + counts.actual;
           if (average == "micro") return 2 * sum(counts.hits) / sum(seen);
-          Tensor scores = ratio_or_zero(2 * counts.hits, seen);
+          Tensor scores = quotient_or_zero(2 * counts.hits, seen);
           if (!average) return scores;
           const Tensor weights = average == "weighted" ? counts.actual : in_double(seen > 0);
           return sum(scores * weights) / sum(weights);
@@ -85,7 +82,7 @@ const Op matthews_correlation{{
           // Term by term, as total² − Σ count² cancels when one class dwarfs the others.
           const auto spread = [&](const Tensor& x) { return sum(x * (total - x)); };
           const Tensor covariance = sum(counts.hits * total - counts.predicted * counts.actual);
-          return ratio_or_zero(covariance, sqrt(spread(counts.predicted) * spread(counts.actual)));
+          return quotient_or_zero(covariance, sqrt(spread(counts.predicted) * spread(counts.actual)));
         },
 }};
 

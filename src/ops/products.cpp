@@ -30,8 +30,6 @@ void check_ranks(const Tensor& a, int64_t a_rank, const Tensor& b, int64_t b_ran
         " dimensions, but the shapes are ", a.sizes(), " and ", b.sizes());
 }
 
-Tensor flipped(const Tensor& matrices) { return transpose(matrices, -2, -1); }
-
 /// One matrix, with every dimension but the last as its rows.
 Tensor as_rows(const Tensor& tensor) {
   if (tensor.dim() == 2) return tensor;
@@ -91,6 +89,8 @@ Tensor add_product(const Tensor& input, const Tensor& a, const Tensor& b, Scalar
 }
 
 }  // namespace
+
+Tensor flipped(const Tensor& matrices) { return transpose(matrices, -2, -1); }
 
 const Op matmul{{
     .signature = "matmul(Tensor input, Tensor other)",

@@ -6,4 +6,7 @@ namespace rushlight::ops {
 
 extern const Op matmul, linear, affine;
 
+/// Each matrix transposed.
+Tensor flipped(const Tensor& matrices);
+
 }  // namespace rushlight::ops

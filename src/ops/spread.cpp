@@ -21,12 +21,6 @@ void check_is_floating(const Tensor& input) {
   check(is_floating(input.dtype()), "expected a floating-point input, but got ", input.dtype());
 }
 
-/// `numerator / divisor`, but 0 with no gradient of any order where the divisor is 0.
-Tensor quotient_or_zero(const Tensor& numerator, const Tensor& divisor) {
-  const Tensor is_zero = eq(divisor, 0);
-  return masked_fill(numerator / masked_fill(divisor, is_zero, 1), is_zero, 0);
-}
-
 /// `base` to a power, with no gradient where the base is 0.
 Tensor power_flat_at_zero(const Tensor& base, double exponent) {
   const Tensor is_zero = eq(base, 0);
@@ -82,6 +76,11 @@ Tensor vector_norm(const Tensor& x, double p, Ints dim, bool keepdim) {
 }
 
 }  // namespace
+
+Tensor quotient_or_zero(const Tensor& numerator, const Tensor& divisor) {
+  const Tensor is_zero = eq(divisor, 0);
+  return masked_fill(numerator / masked_fill(divisor, is_zero, 1), is_zero, 0);
+}
 
 const Op moments{{
     .signature = "_moments(Tensor input, int[] dim, float correction, bool keepdim, bool takes_root) -> (spread, mean)",
