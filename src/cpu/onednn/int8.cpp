@@ -195,13 +195,8 @@ void run_layer(const Tensor& result, Args args) {
   output.finish();
 }
 
-/// The library's names for instruction sets are masks.
 bool has_vnni() {
-  const auto has = [](dnnl::cpu_isa isa) {
-    const auto needed = static_cast<unsigned>(isa);
-    return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & needed) == needed;
-  };
-  return has(dnnl::cpu_isa::avx512_core_vnni) || has(dnnl::cpu_isa::avx2_vnni);
+  return has_instructions(dnnl::cpu_isa::avx512_core_vnni) || has_instructions(dnnl::cpu_isa::avx2_vnni);
 }
 
 /// Leaves out the shapes that `try_convolve` does, and those whose sums could overflow 32 bits.

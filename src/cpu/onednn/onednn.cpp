@@ -211,11 +211,8 @@ bool is_safe(const ConvShape& shape) {
   return shape.taps() > 1 || !is_strided || fills_vectors;
 }
 
-/// AVX512_BF16, which every processor with AMX has too. The library's names for instruction sets are masks.
-bool multiplies_bfloat16() {
-  constexpr auto kNeeded = static_cast<unsigned>(dnnl::cpu_isa::avx512_core_bf16);
-  return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & kNeeded) == kNeeded;
-}
+/// AVX512_BF16, which every processor with AMX has too.
+bool multiplies_bfloat16() { return has_instructions(dnnl::cpu_isa::avx512_core_bf16); }
 
 }  // namespace
 

@@ -50,6 +50,12 @@ inline dnnl::primitive_attr with_our_scratch() {
   return attributes;
 }
 
+/// Whether the library may use these instructions. Its names for instruction sets are masks.
+inline bool has_instructions(dnnl::cpu_isa isa) {
+  const auto needed = static_cast<unsigned>(isa);
+  return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & needed) == needed;
+}
+
 /// The library's reference code is far slower than ours.
 inline bool is_usable(const dnnl::primitive_desc& description) {
   return description && !std::string_view(description.impl_info_str()).starts_with("ref");
