@@ -6,7 +6,6 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
-set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
@@ -18,9 +17,10 @@ option(RUSHLIGHT_FETCH "Fetch the dependencies that are not installed from conda
 include(cmake/Dependencies.cmake)
 
 add_library(rushlight_options INTERFACE)
-target_include_directories(rushlight_options INTERFACE src)
+target_include_directories(rushlight_options INTERFACE src include)
 target_compile_options(rushlight_options INTERFACE -Wall -Wextra -Wno-missing-field-initializers -Wno-psabi
-                                                   -fno-math-errno -ffp-contract=off)
+                                                   -fno-math-errno -ffp-contract=off -fno-plt
+                                                   -fno-semantic-interposition)
 # Parsing these takes half a second, which is a third of the time for most sources.
 target_precompile_headers(rushlight_options INTERFACE <algorithm> <array> <atomic> <cmath> <complex> <functional> <map>
                           <memory> <mutex> <numeric> <optional> <span> <string> <unordered_map> <variant> <vector>)
@@ -50,9 +50,20 @@ if(RUSHLIGHT_LAPACK)
   set_source_files_properties(src/cpu/linalg/lapack.cpp PROPERTIES COMPILE_DEFINITIONS RUSHLIGHT_LAPACK)
 endif()
 
+# The extension and users' programs share one library, and with it the operators, the threads and the allocator.
+set(exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)
+add_library(rushlight SHARED)
+target_link_libraries(rushlight PRIVATE rushlight_core rushlight_cpu)
+target_link_options(rushlight PRIVATE LINKER:--version-script=${exports},-Bsymbolic-functions,--no-undefined)
+set_target_properties(rushlight PROPERTIES LINK_DEPENDS ${exports})
+
 file(GLOB binding_sources CONFIGURE_DEPENDS src/bindings/*.cpp)
 nanobind_add_module(_C NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS ${binding_sources})
-target_link_libraries(_C PRIVATE rushlight_core rushlight_cpu)
+target_link_libraries(_C PRIVATE rushlight rushlight_options)
+# Hidden, the extension would get its own copy of each inline variable, such as the thread's modes.
+set_target_properties(_C PROPERTIES CXX_VISIBILITY_PRESET default)
+target_compile_options(_C PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-attributes>)
+target_link_options(_C PRIVATE LINKER:--version-script=${exports},-Bsymbolic-functions)
 
 include(cmake/Runner.cmake)
 include(cmake/Cuda.cmake)

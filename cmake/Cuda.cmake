@@ -54,4 +54,4 @@ include(cmake/CudaSources.cmake)
 embed_cuda_sources(rushlight_cuda)
 
 target_sources(_C PRIVATE ${cuda_bindings})
-target_link_libraries(_C PRIVATE rushlight_cuda)
+target_link_libraries(rushlight PRIVATE rushlight_cuda)

@@ -12,5 +12,6 @@ string(APPEND bundled " --headers \"${eigen_headers}/unsupported/Eigen/FFT\" \"$
 install(
   CODE "execute_process(
           COMMAND \"${Python_EXECUTABLE}\" \"${PROJECT_SOURCE_DIR}/tools/bundle.py\" \"$<TARGET_FILE:_C>\"
+                  \"$<TARGET_FILE:rushlight>\"
                   \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/rushlight\" --libraries ${bundled}
           COMMAND_ERROR_IS_FATAL ANY)")

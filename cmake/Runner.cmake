@@ -1,7 +1,7 @@
-# The program that runs a saved graph with no Python. It holds all of the kernels again, so the wheel leaves it out.
+# The program that runs a saved graph with no Python.
 
 add_executable(rushlight-run EXCLUDE_FROM_ALL programs/run_graph.cpp)
-target_link_libraries(rushlight-run PRIVATE rushlight_core rushlight_cpu)
+target_link_libraries(rushlight-run PRIVATE rushlight rushlight_options)
 if(RUSHLIGHT_ONEDNN)
   # conda-forge's oneDNN needs the newer C++ library that lies beside it.
   find_library(oneDNN_CXX_LIBRARY libstdc++.so.6 PATHS "${dnnl_DIR}/../.." NO_DEFAULT_PATH)

@@ -1,7 +1,7 @@
 """Puts the extension into the package, with its type stubs, private copies of its libraries and their licences.
 
 A copy has a soname of its own, so the loader never takes another package's oneDNN for it, and oneDNN finds the newer
-libstdc++ that it was built for whichever one the process loaded first. The extension, oneDNN and OpenBLAS are
+libstdc++ that it was built for whichever one the process loaded first. Our library, oneDNN and OpenBLAS are
 pointed at the same copy of the OpenMP runtime, so they share one pool of threads.
 """
 
@@ -105,7 +105,7 @@ def copy_libraries(libraries: dict[str, Path], headers: list[Path], folder: Path
     notice = licences / "NOTICE"
     # The change time, unlike the modification time, moves when an installer puts an older file in place.
     inputs = [Path(__file__), *libraries.values()]
-    present = {path.name for path in folder.glob("lib*")} == set(map(private_name, libraries))
+    present = {path.name for path in folder.glob("librushlight_*")} == set(map(private_name, libraries))
     if present and notice.exists() and all(path.stat().st_ctime < notice.stat().st_mtime for path in inputs):
         return
     shutil.rmtree(folder, ignore_errors=True)
@@ -133,8 +133,9 @@ def write_stubs(extension: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("extension", type=Path)
+    parser.add_argument("library", type=Path, help="Rushlight's own")
     parser.add_argument("package", type=Path, help="the package's folder")
-    parser.add_argument("--libraries", type=Path, nargs="*", default=[], help="what the extension was linked with")
+    parser.add_argument("--libraries", type=Path, nargs="*", default=[], help="what the library was linked with")
     parser.add_argument("--lapack", type=Path, help="the OpenBLAS that it loads on first use")
     parser.add_argument("--headers", type=Path, nargs="*", default=[], help="one of each library compiled into it")
     arguments = parser.parse_args()
@@ -142,8 +143,9 @@ def main() -> None:
     if arguments.lapack:
         libraries |= choose_libraries([arguments.lapack.resolve()], FORTRAN_RUNTIMES)
     copy_libraries(libraries, arguments.headers, arguments.package / FOLDER)
-    # The extension keeps the libstdc++ that the rest of the process uses.
+    # Our own code keeps the libstdc++ that the rest of the process uses.
     repointed = set(libraries) - {"libstdc++.so.6"}
+    copy_binary(arguments.library, arguments.package / FOLDER / arguments.library.name, repointed, "$ORIGIN")
     installed = arguments.package / arguments.extension.name
     copy_binary(arguments.extension, installed, repointed, f"$ORIGIN/{FOLDER}")
     write_stubs(installed)

@@ -48,15 +48,13 @@ Graph delegate(Graph graph, const std::string& name, nb::handle supports, nb::ha
 
 nb::object literal_to_python(const Value& value) {
   using Kind = Value::Kind;
-  static constexpr std::array kFormats{"preserve_format", "contiguous_format", "channels_last", "channels_last_3d"};
   switch (value.kind()) {
     case Kind::None: return nb::none();
     case Kind::IntList: return make_int_tuple(value.ints());
     case Kind::String: return nb::cast(std::string(value.as<std::string_view>()));
     case Kind::DType: return to_python(value.as<DType>());
     case Kind::Device: return to_python(value.as<Device>());
-    case Kind::MemoryFormat:
-      return nb::module_::import_("rushlight").attr(kFormats[static_cast<size_t>(value.as<MemoryFormat>())]);
+    case Kind::MemoryFormat: return nb::module_::import_("rushlight").attr(format_name(value.as<MemoryFormat>()));
     default: return number_to_python(value.scalar());
   }
 }

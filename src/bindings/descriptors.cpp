@@ -146,10 +146,10 @@ void bind_descriptors(nb::module_& module) {
     dtype_objects[i] = add_constant(module, static_cast<DType>(i), kDTypes[i].name);
 
   bind_constants<MemoryFormat>(module, "memory_format", "The order that a tensor's strides give its dimensions.");
-  add_constant(module, MemoryFormat::Preserve, "preserve_format");
-  add_constant(module, MemoryFormat::Contiguous, "contiguous_format");
-  add_constant(module, MemoryFormat::ChannelsLast, "channels_last");
-  add_constant(module, MemoryFormat::ChannelsLast3d, "channels_last_3d");
+  using enum MemoryFormat;
+  for (const MemoryFormat format : {Preserve, Contiguous, ChannelsLast, ChannelsLast3d}) {
+    add_constant(module, format, format_name(format));
+  }
 
   bind_constants<LayoutName>(module, "layout", "How a tensor stores its elements.");
   for (size_t i = 0; i < kLayoutNames.size(); ++i)

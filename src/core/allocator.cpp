@@ -76,6 +76,7 @@ class Arena {
     if (block->size - bytes >= kSmallestCached) split(block, bytes);
     stats_.in_use += block->size;
     stats_.peak_in_use = std::max(stats_.peak_in_use, stats_.in_use);
+    most_ever_in_use_ = std::max(most_ever_in_use_, stats_.in_use);
     return block;
   }
 
@@ -114,6 +115,11 @@ class Arena {
     return stats_;
   }
 
+  void reset_peak() {
+    const std::scoped_lock lock(mutex_);
+    stats_.peak_in_use = stats_.in_use;
+  }
+
  private:
   size_t cached() const { return stats_.reserved - stats_.in_use; }
 
@@ -133,7 +139,7 @@ class Arena {
   Block* map_segment(size_t bytes) {
     size_t size = round_to(std::max(bytes, kSmallestSegment), system::kHugePageBytes);
     // A quarter above the peak in use leaves a repeating workload room to settle.
-    const size_t peak = std::max(stats_.peak_in_use, stats_.in_use + size);
+    const size_t peak = std::max(most_ever_in_use_, stats_.in_use + size);
     const size_t budget = std::min(limit_, peak + peak / 4 + kSmallestSegment);
     unmap_idle([&](const Block&) { return stats_.reserved + size > budget; });
     void* start = system::map_pages(size);
@@ -185,6 +191,7 @@ class Arena {
   std::mutex mutex_;
   std::set<Block*, BySize> free_;
   AllocatorStats stats_;
+  size_t most_ever_in_use_ = 0;
   size_t limit_ = system::memory_limit();
   Clock::time_point last_sweep_ = Clock::now();
 };
@@ -215,6 +222,8 @@ void Allocation::free() {
 }
 
 AllocatorStats allocator_stats() { return Arena::instance().stats(); }
+
+void reset_allocator_peak() { Arena::instance().reset_peak(); }
 
 void release_cached_memory() { Arena::instance().release_cached(); }
 

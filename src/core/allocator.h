@@ -50,6 +50,8 @@ struct AllocatorStats {
 };
 
 AllocatorStats allocator_stats();
+/// Starts `peak_in_use` again from what is in use now.
+void reset_allocator_peak();
 /// Returns all unused memory to the system.
 void release_cached_memory();
 

@@ -1,6 +1,7 @@
 #include "core/shape.h"
 
 #include <algorithm>
+#include <array>
 
 namespace rushlight {
 namespace {
@@ -20,6 +21,11 @@ Dims innermost_first(Ints sizes, Ints strides) {
 }
 
 }  // namespace
+
+const char* format_name(MemoryFormat format) {
+  static constexpr std::array kNames{"preserve_format", "contiguous_format", "channels_last", "channels_last_3d"};
+  return kNames[static_cast<size_t>(format)];
+}
 
 int64_t checked_numel(Ints sizes) {
   check(sizes.size() <= kMaxDims, "a tensor has at most ", kMaxDims, " dimensions, but got ", sizes.size());

@@ -15,6 +15,8 @@ using Ints = List<int64_t>;
 inline constexpr int64_t kMaxDims = 64;
 
 enum class MemoryFormat : uint8_t { Preserve, Contiguous, ChannelsLast, ChannelsLast3d };
+/// As Python spells it.
+const char* format_name(MemoryFormat format);
 
 inline bool operator==(Ints a, Ints b) {
   if (a.size() != b.size()) return false;

@@ -5,21 +5,14 @@
 namespace rushlight {
 namespace {
 
-constinit std::vector<bool> checks_values;
-
 bool is_index(const Tensor& tensor) {
   return tensor.defined() && (tensor.dtype() == DType::Int64 || tensor.dtype() == DType::Int32);
 }
 
 }  // namespace
 
-void declare_value_checks(const Op& op) {
-  checks_values.resize(std::max(checks_values.size(), op.id() + 1));
-  checks_values[op.id()] = true;
-}
-
 bool may_raise(const Op& op, Args args, TensorList results) {
-  const bool is_declared = op.id() < checks_values.size() && checks_values[op.id()];
+  const bool is_declared = op.has(ChecksValues);
   if (op.has(Pointwise)) {
     // Only integers cannot be divided by zero.
     return is_declared && !is_inexact(results[0].dtype()) && (args[1].is_tensor() || args[1].as<double>() == 0);

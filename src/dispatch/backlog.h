@@ -29,9 +29,7 @@ class Backlog : public Debt {
   ~Backlog() = default;
 };
 
-/// Says that the CPU's kernel raises for some values of its operands.
-void declare_value_checks(const Op& op);
-/// Whether that is so, or the kernel may be given indices, which it checks.
+/// Whether the kernel checks these values: its record says so, or it may be given indices.
 bool may_raise(const Op& op, Args args, TensorList results);
 
 /// Call it before reading or changing state that kernels depend on and that is not a tensor, such as a generator's.

@@ -50,6 +50,8 @@ enum Trait : uint32_t {
   CastsFloat32 = 1U << 28U,
   CastsWidest = 1U << 29U,
   CastsFloat32OnGpu = 1U << 30U,
+
+  ChecksValues = 1U << 31U,  ///< the kernel raises for some values, other than indices that are out of range
 };
 
 /// What a gradient rule is given. A rule that only needs `grad()` can take a `const Tensor&` instead.
@@ -97,6 +99,8 @@ struct Definition {
   Rule<> composite{};
   /// The operator in terms of others when an argument is complex, if that differs from `composite`.
   Rule<> on_complex{};
+  /// For the profiler: the floating-point operations of the plain method, where that is not about one for each element.
+  double (*flops)(Args args, TensorList results) = nullptr;
 };
 
 /// An operator. Defining one registers it; records that share a name are overloads, tried in order of definition.

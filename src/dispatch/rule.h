@@ -21,11 +21,22 @@ class Rule {
     bind(+function);
   }
 
+  /// A rule that calls `object(context..., args)`, for an operator that is made at run time. `object` must outlive it.
+  template <class Object>
+  static Rule calling(Object& object) {
+    Rule rule;
+    rule.function_ = &object;
+    rule.invoke_ = [](Erased erased, const Context&... context, Args args) -> Tensors {
+      return (*static_cast<Object*>(erased))(context..., args);
+    };
+    return rule;
+  }
+
   explicit operator bool() const { return function_ != nullptr; }
   Tensors operator()(const Context&... context, Args args) const { return invoke_(function_, context..., args); }
 
  private:
-  using Erased = void (*)();
+  using Erased = void*;
 
   template <class Parameter>
   static decltype(auto) unbox(Args args, size_t index) {

@@ -38,7 +38,6 @@ std::string declared(const Graph& graph, Id variable) {
 
 std::string spelled(const Value& value) {
   using Kind = Value::Kind;
-  static constexpr std::array kFormats{"preserve_format", "contiguous_format", "channels_last", "channels_last_3d"};
   switch (value.kind()) {
     case Kind::None: return "None";
     case Kind::Bool: return value.as<bool>() ? "True" : "False";
@@ -47,7 +46,7 @@ std::string spelled(const Value& value) {
     case Kind::String: return text("'", value.as<std::string_view>(), "'");
     case Kind::DType: return text(value.as<DType>());
     case Kind::Device: return text(value.as<Device>());
-    case Kind::MemoryFormat: return kFormats[static_cast<size_t>(value.as<MemoryFormat>())];
+    case Kind::MemoryFormat: return format_name(value.as<MemoryFormat>());
     default: return text(value.scalar());
   }
 }

@@ -131,21 +131,21 @@ const Op rounded_div{{
 
 const Op trunc_divide{{
     .signature = "_trunc_divide(Operand input, Operand other)",
-    .traits = Pointwise | NoBool | Internal,
+    .traits = Pointwise | NoBool | Internal | ChecksValues,
     .gradient = flat_gradient,
 }};
 
 const Op floor_divide{{
     .signature = "floor_divide(Operand input, Operand other)",
     .doc = "input // other: the quotient rounded down.",
-    .traits = Pointwise | NoBool | InPlace,
+    .traits = Pointwise | NoBool | InPlace | ChecksValues,
     .gradient = flat_gradient,
 }};
 
 const Op fmod{{
     .signature = "fmod(Tensor input, Operand other)",
     .doc = "The remainder that has the sign of input.",
-    .traits = Pointwise | NoBool | InPlace,
+    .traits = Pointwise | NoBool | InPlace | ChecksValues,
     .saves = "input for other, other for other",
     .gradient = [](const Backward& b, const Value& input, const Value& other) -> Tensors {
       return {b.grad(), b.needs(1) ? -b.grad() * trunc_divide(input, other) : Tensor()};
@@ -155,7 +155,7 @@ const Op fmod{{
 const Op remainder{{
     .signature = "remainder(Operand input, Operand other)",
     .doc = "input % other: the remainder that has the sign of other.",
-    .traits = Pointwise | NoBool | InPlace,
+    .traits = Pointwise | NoBool | InPlace | ChecksValues,
     .check = check_not_both_numbers,
     .saves = "input for other, other for other",
     .gradient = [](const Backward& b, const Value& input, const Value& other) -> Tensors {

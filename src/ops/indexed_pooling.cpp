@@ -100,7 +100,7 @@ const Op fractional_max_pool{{
 
 const Op fractional_max_indices{{
     .signature = "_fractional_max_indices(Tensor input, Tensor samples, int[] kernel_size, int[] output_size)",
-    .traits = Internal | NoGradient,
+    .traits = Internal | NoGradient | ChecksValues,
     .shape =
         [](const Tensor& input, const Tensor& /*samples*/, Ints /*kernel_size*/, Ints output_size) {
           return Tensor::empty(with_planes(input, output_size), DType::Int64, input.device());

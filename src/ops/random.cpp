@@ -201,7 +201,7 @@ const Op fill_geometric{{
 const Op fill_bernoulli{{
     .signature = "bernoulli(Tensor input, Operand p=0.5, *, Generator? generator=None)",
     .doc = "1 with the probability p, and otherwise 0.",
-    .traits = kFill,
+    .traits = kFill | ChecksValues,
     .check =
         [](const Tensor& input, const Value& p) {
           if (!p.is_tensor()) return check_probability(p.as<double>());
@@ -322,7 +322,7 @@ const Op bernoulli{{
 const Op poisson{{
     .signature = "poisson(Tensor input, Generator? generator=None)",
     .doc = "Poisson random numbers with the rates in input.",
-    .traits = FunctionOnly,
+    .traits = FunctionOnly | ChecksValues,
     .check = check_floating_input,
     .shape = [](const Tensor& input) { return Tensor::empty(input.sizes(), input.dtype(), input.device()); },
     .gradient = flat_gradient,
@@ -363,7 +363,7 @@ const Op normal_of_tensors{{
 const Op multinomial{{
     .signature = "multinomial(Tensor input, int num_samples, bool replacement=False, *, Generator? generator=None)",
     .doc = "For each row of weights, the indices of num_samples categories, drawn in proportion to them.",
-    .traits = NoGradient | ExactOut,
+    .traits = NoGradient | ExactOut | ChecksValues,
     .shape =
         [](const Tensor& input, int64_t samples, bool replacement) {
           check(input.dim() == 1 || input.dim() == 2, "expected weights of 1 or 2 dimensions, but got the shape ",

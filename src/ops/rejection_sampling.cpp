@@ -36,7 +36,7 @@ Tensor log_gammas(const Tensor& shapes, Generator* generator) {
 // Logarithms, because with a small shape most samples are below the least double, and Dirichlet needs their ratios.
 const Op sample_log_gamma{{
     .signature = "_sample_log_gamma(Tensor input, Generator? generator=None)",
-    .traits = Internal,
+    .traits = Internal | ChecksValues,
     .check = check_floating_input,
     .shape = [](const Tensor& input) { return Tensor::empty(input.sizes(), input.dtype(), input.device()); },
     .saves = "input, result",
@@ -80,7 +80,7 @@ const Op sample_dirichlet{{
 const Op binomial{{
     .signature = "binomial(Tensor count, Tensor prob, Generator? generator=None)",
     .doc = "The number of successes in count trials, each of which succeeds with the probability prob.",
-    .traits = FunctionOnly,
+    .traits = FunctionOnly | ChecksValues,
     .shape =
         [](const Tensor& count, const Tensor& prob) {
           check<ErrorKind::Value>(is_floating(count.dtype()) && is_floating(prob.dtype()),

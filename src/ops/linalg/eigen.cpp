@@ -60,7 +60,7 @@ const Op linalg_eigh{{
     .signature = "linalg_eigh(Tensor input, str UPLO='L') -> (eigenvalues, eigenvectors)",
     .doc = "The ascending eigenvalues of a symmetric or Hermitian matrix, and its orthonormal eigenvectors in columns. "
            "Only the lower triangle is read, or with UPLO='U' the upper.",
-    .traits = Internal | Complex | CastsFloat32,
+    .traits = Internal | Complex | CastsFloat32 | ChecksValues,
     .check = check_hermitian,
     .shape = [](const Tensor& input) -> Tensors { return {empty_real_values(input), empty_matrices_like(input)}; },
     .saves = "eigenvalues, eigenvectors",
@@ -70,7 +70,7 @@ const Op linalg_eigh{{
 const Op linalg_eigvalsh{{
     .signature = "linalg_eigvalsh(Tensor input, str UPLO='L')",
     .doc = "The eigenvalues that eigh gives.",
-    .traits = Internal | Complex | CastsFloat32,
+    .traits = Internal | Complex | CastsFloat32 | ChecksValues,
     .check = check_hermitian,
     .shape = empty_real_values,
     .composite = [](const Tensor& input, std::string_view uplo) { return linalg_eigh(input, uplo); },
@@ -80,7 +80,7 @@ const Op linalg_eig{{
     .signature = "linalg_eig(Tensor input) -> (eigenvalues, eigenvectors)",
     .doc = "The eigenvalues of a square matrix in no particular order, and its eigenvectors in columns of unit length. "
            "Both are always complex.",
-    .traits = Internal | Complex | CastsFloat32,
+    .traits = Internal | Complex | CastsFloat32 | ChecksValues,
     .shape = [](const Tensor& input) -> Tensors {
       check_diagonalisable(input);
       return {empty_complex_values(input), empty_matrices(batch_of(input), input.size(-1), input.size(-1),
@@ -93,7 +93,7 @@ const Op linalg_eig{{
 const Op linalg_eigvals{{
     .signature = "linalg_eigvals(Tensor input)",
     .doc = "The eigenvalues that eig gives.",
-    .traits = Internal | Complex | CastsFloat32,
+    .traits = Internal | Complex | CastsFloat32 | ChecksValues,
     .check = check_diagonalisable,
     .shape = empty_complex_values,
     .composite = [](const Tensor& input) { return linalg_eig(input); },

@@ -189,7 +189,7 @@ const Op pinverse{{
 const Op least_squares{{
     .signature = "_least_squares(Tensor A, Tensor B, float rcond, str driver) -> (solution, rank, singular_values)",
     .doc = "For two sides with one batch shape. What the driver does not find is zero.",
-    .traits = Internal | FirstResultOnly | Complex,
+    .traits = Internal | FirstResultOnly | Complex | ChecksValues,
     .shape = [](const Tensor& a, const Tensor& b, double /*rcond*/, std::string_view driver) -> Tensors {
       check_least_squares(a, b, driver);
       check(batch_of(a) == batch_of(b), "the batches of ", a.sizes(), " and ", b.sizes(), " differ");

@@ -76,7 +76,7 @@ const Op linalg_svd{{
     .signature = "linalg_svd(Tensor A, bool full_matrices=True, *, str? driver=None) -> (U, S, Vh)",
     .doc = "A = U @ diag(S) @ Vh, with orthonormal columns in U, orthonormal rows in Vh, and S in descending order. "
            "With full_matrices, U and Vh are completed to square matrices.",
-    .traits = Internal | Complex | CastsFloat32,
+    .traits = Internal | Complex | CastsFloat32 | ChecksValues,
     .shape = [](const Tensor& a, bool full_matrices, std::optional<std::string_view> driver) -> Tensors {
       check_svd(a, driver);
       return {empty_factor(a, a.size(-2), full_matrices ? a.size(-2) : shorter_side(a)), empty_singular_values(a),
@@ -89,7 +89,7 @@ const Op linalg_svd{{
 const Op linalg_svdvals{{
     .signature = "linalg_svdvals(Tensor A, *, str? driver=None)",
     .doc = "The singular values, in descending order.",
-    .traits = Internal | Complex | CastsFloat32,
+    .traits = Internal | Complex | CastsFloat32 | ChecksValues,
     .check = check_svd,
     .shape = empty_singular_values,
     .composite = [](const Tensor& a) { return linalg_svd.results(a, false)[1]; },

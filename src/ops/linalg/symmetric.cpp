@@ -95,7 +95,7 @@ const Op cholesky_solve{{
 const Op cholesky_inverse{{
     .signature = "cholesky_inverse(Tensor input, bool upper=False)",
     .doc = "The inverse of the matrix whose Cholesky factor is input.",
-    .traits = Complex | CastsFloat32,
+    .traits = Complex | CastsFloat32 | ChecksValues,
     .shape = empty_square_like,
     .saves = "input, result",
     .gradient =

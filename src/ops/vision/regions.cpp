@@ -101,7 +101,7 @@ const Op ps_roi_pool{{
 const Op roi_average{{
     .signature = "_roi_average(Tensor input, Tensor boxes, int[] input_size, int[] output_size, float spatial_scale, "
                  "int binning, int sampling_ratio, bool is_position_sensitive)",
-    .traits = Internal,
+    .traits = Internal | ChecksValues,
     .shape = empty_pooled,
     .saves = "boxes",
     .gradient = apply_adjoint<roi_average_backward>,
@@ -120,7 +120,7 @@ const Op roi_average_backward{{
 const Op roi_maximum{{
     .signature = "_roi_maximum(Tensor input, Tensor boxes, int[] input_size, int[] output_size, float spatial_scale, "
                  "int binning, int sampling_ratio, bool is_position_sensitive) -> (result, pixels)",
-    .traits = Internal | FirstResultOnly,
+    .traits = Internal | FirstResultOnly | ChecksValues,
     .shape = [](const Tensor& input, const Tensor& boxes, Args args) -> Tensors {
       check(input.size(0) * input.size(2) * input.size(3) <= INT32_MAX, "the input ", input.sizes(),
             " has too many pixels to tell which one is a maximum: pool fewer images at a time");

@@ -32,7 +32,7 @@ const Op multi_proposal{{
     .signature = "multi_proposal(Tensor cls_prob, Tensor bbox_pred, Tensor im_info, Tensor scales, Tensor ratios, "
                  "int rpn_pre_nms_top_n, int rpn_post_nms_top_n, float threshold, float rpn_min_size, "
                  "int feature_stride, bool iou_loss) -> (boxes, scores)",
-    .traits = Internal | NoGradient | CastsFloat32,
+    .traits = Internal | NoGradient | CastsFloat32 | ChecksValues,
     .shape = [](const Tensor& cls_prob, const Tensor& bbox_pred, const Tensor& im_info, const Tensor& scales,
                 const Tensor& ratios, int64_t /*before*/, int64_t after, double threshold, double min_size,
                 int64_t stride) -> Tensors {
