@@ -58,7 +58,7 @@ def bench(arguments: list[str]) -> None:
     """Measure against PyTorch, and write the report to build/bench. Arguments go to `rushlight bench`."""
     named = arguments and not arguments[0].startswith("-")
     name, *options = arguments if named else ["resnet50", *arguments]
-    if name == "data":
+    if name in ("data", "training"):
         prepare("examples", peer=True)
         with workspace.exclusive():
             workspace.install_libraries()

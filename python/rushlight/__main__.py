@@ -11,6 +11,7 @@ import rushlight
 from rushlight import _alias, _im2rec
 from rushlight._bench import (
     bfloat16,
+    chart,
     data,
     data_parallel,
     fusion,
@@ -24,6 +25,7 @@ from rushlight._bench import (
     resnet,
     small,
     startup,
+    training,
 )
 from rushlight._bench.sides import BenchmarkError
 
@@ -68,6 +70,18 @@ def _add_resnet_options(parser: argparse.ArgumentParser, batches: list[int]) -> 
     parser.add_argument("--tcmalloc", type=Path, metavar="PATH", help="the library for tuned PyTorch to preload")
 
 
+def _add_training_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    names = [workload.key for workload in training.workloads()]
+    add("--only", nargs="+", choices=names, default=names, metavar="NAME", help=f"some of {', '.join(names)}")
+    add("--no-torch-compile", action="store_true", help="leave out torch.compile, which takes minutes for each model")
+    add("--max-isa", choices=training.ISA_CAPS, help="cap the instruction set of every side")
+    add("--libraries", type=Path, metavar="PATH", help="a further folder to search for timm and torchvision")
+    add("--tcmalloc", type=Path, metavar="PATH", help="the library for tuned PyTorch to preload")
+    add("--chart", type=Path, metavar="PATH", help="draw the ratios and their bars here, as SVG")
+    _add_benchmark_options(parser, rounds=5)
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="rushlight", description="Runs programs on Rushlight, and measures it.")
     commands = parser.add_subparsers(dest="command", required=True)
@@ -88,11 +102,12 @@ def _parser() -> argparse.ArgumentParser:
     bench = commands.add_parser("bench", help="measure against PyTorch and NumPy")
     benchmarks = bench.add_subparsers(dest="benchmark", required=True)
 
-    training = benchmarks.add_parser("resnet50", help="a training step, against PyTorch as written and tuned")
-    _add_resnet_options(training, [16, 8, 4, 2, 1])
-    training.add_argument("--device", choices=("cpu", "cuda"), default="cpu", help="default: %(default)s")
-    training.add_argument("--nproc", type=_positive, metavar="N", help="train on N ranks, which share out the threads")
-    _add_benchmark_options(training, rounds=5)
+    _add_training_options(benchmarks.add_parser("training", help="steps of many models, against PyTorch at its best"))
+    stepping = benchmarks.add_parser("resnet50", help="a training step, against PyTorch as written and tuned")
+    _add_resnet_options(stepping, [16, 8, 4, 2, 1])
+    stepping.add_argument("--device", choices=("cpu", "cuda"), default="cpu", help="default: %(default)s")
+    stepping.add_argument("--nproc", type=_positive, metavar="N", help="train on N ranks, which share out the threads")
+    _add_benchmark_options(stepping, rounds=5)
     inferring = benchmarks.add_parser("inference", help="compiled ResNet-50, against tuned PyTorch and ONNX Runtime")
     _add_resnet_options(inferring, [1, 16])
     _add_benchmark_options(inferring, rounds=5)
@@ -127,6 +142,9 @@ def _measure(options: argparse.Namespace) -> report.Report:
         return gpu.measure(*common, options.batches)
     if options.benchmark == "resnet50":
         return resnet.measure(*common, options.batches, options.tcmalloc)
+    if options.benchmark == "training":
+        setting = training.Setting(*common, options.tcmalloc, options.libraries, options.max_isa)
+        return training.measure(setting, options.only, tries_compiling=not options.no_torch_compile)
     if options.benchmark == "inference":
         return inference.measure(*common, options.batches, options.tcmalloc)
     if options.benchmark == "data":
@@ -147,7 +165,8 @@ def _bench(options: argparse.Namespace) -> int:
     # A wrong path should show before the minutes of measuring, not after them.
     name = data_parallel.name(options.nproc) if getattr(options, "nproc", None) else options.benchmark
     earlier = report.load(options.compare, name) if options.compare else None
-    for path in filter(None, (options.markdown, options.json)):
+    picture = getattr(options, "chart", None)
+    for path in filter(None, (options.markdown, options.json, picture)):
         path.parent.mkdir(parents=True, exist_ok=True)
 
     measured = _measure(options)
@@ -160,6 +179,8 @@ def _bench(options: argparse.Namespace) -> int:
         options.markdown.write_text(text)
     if options.json:
         options.json.write_text(report.to_json(measured))
+    if picture:
+        picture.write_text(chart.to_svg(measured))
     if earlier and not changes:
         raise BenchmarkError(f"{options.compare} has none of this run's rows, so nothing was compared.")
     return int(any(change.regressed for change in changes))

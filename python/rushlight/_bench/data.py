@@ -21,17 +21,8 @@ WIDTH, HEIGHT, QUALITY = 500, 375, 89
 JITTERS = {"Crop and flip": [], "With colour jitter": [0.4, 0.4, 0.4], "With hue too": [0.4, 0.4, 0.4, 0.1]}
 
 SETUP = """
-import importlib, importlib.util, os, pathlib, sys, time, warnings
-sys.path += libraries
-if found := importlib.util.find_spec(package):
-    if package == "torchvision":
-        warnings.filterwarnings("ignore", module="torchvision.io")
-        try:
-            lib.ops.load_library(pathlib.Path(found.origin).with_name("_C.so"))
-        except OSError:
-            # Built for another PyTorch. Its transforms need nothing of that library, but its import needs this name.
-            lib.library.define("torchvision::nms", "(Tensor dets, Tensor scores, float iou_threshold) -> Tensor")
-    vision = importlib.import_module(package)
+import importlib, os, pathlib, time
+vision = importlib.import_module(package)
 
 def start(jitter):
     global loader
@@ -102,14 +93,12 @@ def measure(rounds: int, threads: int, peer_python: str, libraries: Path | None 
         ]
         common = {"folder": folder, "batch": BATCH, "workers": threads}
         conditions[OURS] = sides[0].call("load", "rushlight")
-        sides[0].call("define", SETUP, common | {"package": "rushlight.vision", "libraries": []})
         conditions["PyTorch"] = sides[1].call("load", "torch")
-        sides[1].call(
-            "define", SETUP, common | {"package": TORCHVISION, "libraries": [str(libraries)] if libraries else []}
-        )
-        if not sides[1].call("evaluate", "bool(found)"):
+        conditions[TORCHVISION] = sides[1].call("load_library", TORCHVISION, [str(libraries)] if libraries else [])
+        if not conditions[TORCHVISION]:
             raise BenchmarkError(f"{peer_python} has no torchvision. Install it, or pass --libraries with its folder.")
-        conditions[TORCHVISION] = sides[1].call("evaluate", "vision.__version__")
+        for side, package in zip(sides, ("rushlight.vision", TORCHVISION), strict=True):
+            side.call("define", SETUP, common | {"package": package})
         size = write_photos(Path(folder))
         rows = [measure_recipe(sides, name, rounds) for name in JITTERS]
     method = (

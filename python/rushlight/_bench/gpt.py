@@ -11,22 +11,14 @@ MODEL_SOURCE = Path(__file__).with_name("gpt_model.py")
 # The vocabulary, the length, the width, the heads, the layers and the batch.
 SHAPES = [(65, 64, 128, 4, 4, 12), (8192, 256, 256, 4, 4, 4)]
 
-SETUP = """
-import numpy
-random = numpy.random.default_rng(0)
+SETUP = steps.setup_for("""
 *settings, batch = shape
 model = build_model(source, "GPT", settings, random, gain=0.1)
 optimizer = lib.optim.AdamW(model.parameters(), lr=3e-4)
-
-def step():
-    text = lib.from_numpy(random.integers(shape[0], size=(batch, shape[1] + 1)))
-    with lib.autocast("cpu", dtype=lib.bfloat16, enabled=is_mixed):
-        loss = lib.nn.functional.cross_entropy(model(text[:, :-1]).flatten(0, 1), text[:, 1:].flatten())
-    loss.backward()
-    optimizer.step()
-    optimizer.zero_grad()
-    return loss.item()
-"""
+texts = [lib.from_numpy(random.integers(shape[0], size=(batch, shape[1] + 1))) for _ in range(64)]
+batches = [(text[:, :-1], text[:, 1:]) for text in texts]
+loss_of = lambda logits, targets: lib.nn.functional.cross_entropy(logits.flatten(0, 1), targets.flatten())
+""")
 
 
 def step(shape: tuple[int, ...], is_mixed: bool) -> steps.Step:

@@ -6,6 +6,7 @@ import json
 import math
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
 from rushlight._bench.sides import OURS, BenchmarkError
 
@@ -19,13 +20,19 @@ class Row:
     # The least relative speed that passes. A row without bars is a detail, which is neither marked nor compared.
     bars: dict[str, float] = field(default_factory=dict)
     peak_bytes: dict[str, int] = field(default_factory=dict)
+    # The most memory that passes, as a multiple of any other side's.
+    memory_bar: float = 1.0
+    # Further columns, by their headings.
+    notes: dict[str, str] = field(default_factory=dict)
 
     def relative_speeds(self) -> dict[str, float]:
         return {side: seconds / self.seconds[OURS] for side, seconds in self.seconds.items() if side != OURS}
 
     def failures(self) -> list[str]:
         slow = any(self.relative_speeds()[side] < bar for side, bar in self.bars.items())
-        large = any(self.peak_bytes[OURS] > peak for peak in self.peak_bytes.values())
+        large = any(
+            self.peak_bytes[OURS] > self.memory_bar * peak for side, peak in self.peak_bytes.items() if side != OURS
+        )
         return [name for name, failed in (("speed", slow), ("memory", large)) if failed]
 
 
@@ -48,7 +55,7 @@ class Change:
     regressed: bool
 
 
-def _duration(seconds: float) -> str:
+def duration(seconds: float) -> str:
     if seconds >= 0.1:
         return f"{seconds * 1e3:,.0f} ms"
     if seconds >= 1e-3:
@@ -60,7 +67,7 @@ def _size(count: int) -> str:
     return f"{count / 2**20:,.0f} MiB"
 
 
-def _ratio(value: float) -> str:
+def ratio(value: float) -> str:
     # Rounded down, so that a ratio just under its bar never reads as the bar.
     return f"{math.floor(round(value * 100, 6)) / 100:.2f}x"
 
@@ -75,25 +82,37 @@ def table(header: list[str], rows: list[list[str]]) -> str:
     return "".join(lines)
 
 
-def _cells(row: Row) -> dict[str, str]:
-    cells = {"": row.name} | {side: _duration(seconds) for side, seconds in row.seconds.items()}
-    cells |= {f"vs {side}": _ratio(speed) for side, speed in row.relative_speeds().items()}
-    if row.peak_bytes:
-        cells["Peak memory"] = " / ".join(map(_size, row.peak_bytes.values())).replace(" MiB /", " /")
+def _cells(row: Row, shows_bars: bool) -> dict[str, str]:
+    cells = {"": row.name} | {side: duration(seconds) for side, seconds in row.seconds.items()}
+    cells |= {f"vs {side}": ratio(speed) for side, speed in row.relative_speeds().items()}
+    cells["Peak memory"] = " / ".join(map(_size, row.peak_bytes.values())).replace(" MiB /", " /")
+    cells |= row.notes
+    if shows_bars:
+        memory = f" in {row.memory_bar:g}x the memory" if row.peak_bytes else ""
+        cells["Bar"] = " and ".join(f"{bar:g}x" for bar in row.bars.values()) + memory
     mark = f"FAIL: {', '.join(row.failures())}" if row.failures() else "pass"
     return cells | {"Result": mark if row.bars else ""}
 
 
+def _rule(row: Row) -> str:
+    rule = "A row passes with at least " + " and ".join(f"{bar:g}x vs {side}" for side, bar in row.bars.items())
+    if row.peak_bytes:
+        limit = "no more" if row.memory_bar == 1 else f"at most {row.memory_bar:g}x as much"
+        than = "than" if row.memory_bar == 1 else "as"
+        rule += f", and {limit} peak resident memory {than} any other side (shown as {' / '.join(row.peak_bytes)})"
+    return rule
+
+
 def to_markdown(report: Report) -> str:
-    cells = [_cells(row) for row in report.rows]
-    marked = next(row for row in report.rows if row.bars)
-    rule = "A row passes with at least " + " and ".join(f"{bar:g}x vs {side}" for side, bar in marked.bars.items())
-    if marked.peak_bytes:
-        rule += f", and no more peak resident memory than any other side (shown as {' / '.join(marked.peak_bytes)})"
+    rule, *other_rules = {_rule(row) for row in report.rows if row.bars}
+    if other_rules:
+        rule = "A row passes if it reaches its bar"
+    cells = [_cells(row, shows_bars=bool(other_rules)) for row in report.rows]
+    header = [name for name in cells[0] if any(row.get(name) for row in cells)]
     parts = [
         f"## rushlight bench {report.benchmark}\n",
         f"{report.method}\n",
-        table(list(cells[0]), [list(row.values()) for row in cells]),
+        table(header, [[row.get(name, "") for name in header] for row in cells]),
         f"\"vs\" is the other side's time divided by Rushlight's. {rule}.\n",
         "".join(f"- {name}: {value}\n" for name, value in report.conditions.items()),
         report.appendix,
@@ -110,11 +129,17 @@ def to_json(report: Report) -> str:
     return json.dumps(asdict(report) | {"rows": rows}, indent=2) + "\n"
 
 
+def _row_from(data: dict[str, Any]) -> Row:
+    # Reports of earlier versions lack the last two.
+    later = float(data.get("memory_bar", 1)), dict(data.get("notes", {}))
+    return Row(str(data["name"]), data["seconds"], dict(data["bars"]), data["peak_bytes"], *later)
+
+
 def load(path: Path, benchmark: str) -> Report:
     """Reads what `to_json` wrote for this benchmark."""
     try:
         data = json.loads(path.read_text())
-        rows = [Row(str(row["name"]), row["seconds"], dict(row["bars"]), row["peak_bytes"]) for row in data["rows"]]
+        rows = [_row_from(row) for row in data["rows"]]
         report = Report(data["benchmark"], data["method"], dict(data["conditions"]), rows)
         for row in rows:
             if not all(0 < value < math.inf for value in [*row.seconds.values(), *row.peak_bytes.values()]):
@@ -137,7 +162,7 @@ def compare(earlier: Report, current: Report, tolerance: float) -> list[Change]:
         for side in filter(old.bars.__contains__, row.bars):
             before, after = old.relative_speeds()[side], row.relative_speeds()[side]
             changes.append(
-                Change(row.name, f"vs {side}", _ratio(before), _ratio(after), after < before * (1 - tolerance))
+                Change(row.name, f"vs {side}", ratio(before), ratio(after), after < before * (1 - tolerance))
             )
         if row.peak_bytes and old.peak_bytes:
             held, holds = old.peak_bytes[OURS], row.peak_bytes[OURS]

@@ -18,6 +18,36 @@ from rushlight._bench.small import PYTORCH
 BARS = {PYTORCH: 1.0}
 
 
+# A model's source goes between these two. It defines `model`, `optimizer`, `loss_of(outputs, targets)`, and `batches`,
+# which are pairs of inputs and targets. Several targets keep the loss from reaching zero, and the gradients from
+# filling with denormals.
+_BEFORE = """
+import itertools, numpy
+random = numpy.random.default_rng(0)
+loss_of = lib.nn.functional.cross_entropy
+"""
+_AFTER = """
+forward = lib.compile(model, dynamic=False) if compiles else model
+stream = itertools.cycle(batches)
+
+def step():
+    inputs, targets = next(stream)
+    if is_mixed:
+        with lib.autocast("cpu", dtype=lib.bfloat16):
+            loss = loss_of(forward(inputs), targets)
+    else:
+        loss = loss_of(forward(inputs), targets)
+    loss.backward()
+    optimizer.step()
+    optimizer.zero_grad()
+    return loss.item()
+"""
+
+
+def setup_for(model_source: str) -> str:
+    return _BEFORE + model_source + _AFTER
+
+
 @dataclass
 class Step:
     name: str
@@ -27,10 +57,14 @@ class Step:
     calls: int = 3
     tolerance: float = LOSS_TOLERANCE
 
+    def define(self, side: Side, *, compiles: bool = False, channels_last: bool = False) -> None:
+        choices = {"is_mixed": False, "compiles": compiles, "channels_last": channels_last}
+        side.call("define", self.setup, choices | self.names)
+
 
 def measure_step(sides: list[Side], step: Step, rounds: int) -> Row:
     for side in sides:
-        side.call("define", step.setup, step.names)
+        step.define(side)
     # The second loss also depends on the gradients.
     losses = {side.name: side.call("evaluate", "step() + step()") for side in sides}
     if not math.isclose(losses[OURS], losses[PYTORCH], rel_tol=step.tolerance):

@@ -7,15 +7,20 @@ ranks of a side that has several exchange those lines through the socket that th
 
 from __future__ import annotations
 
+import gc
 import importlib
 import importlib.util
+import itertools
 import json
 import math
 import os
 import socket
+import statistics
 import sys
 import time
 import timeit
+import types
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -43,12 +48,16 @@ class Worker:
         return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024
 
     def build_model(self, source: str, name: str, arguments: list[int], random: Any, gain: float = 2) -> Any:
-        """Calls `name` from the file `source`, and draws weights whose variance is `gain` over their fan-in."""
+        """Calls `name` from the file `source`, and gives the model weights as `draw_weights` does."""
+        sys.modules["rushlight"] = self.framework
+        # torch.compile finds a function's globals through the name of its module.
+        module = sys.modules["benchmark_model"] = types.ModuleType("benchmark_model")
+        exec(compile(Path(source).read_text(), source, "exec"), vars(module))
+        return self.draw_weights(getattr(module, name)(*arguments), random, gain)
+
+    def draw_weights(self, model: Any, random: Any, gain: float) -> Any:
+        """Gives the model weights that are the same on every side, and whose variance is `gain` over their fan-in."""
         framework = self.framework
-        sys.modules["rushlight"] = framework
-        namespace: dict[str, Any] = {"__name__": __name__}
-        exec(compile(Path(source).read_text(), source, "exec"), namespace)
-        model = namespace[name](*arguments)
         with framework.no_grad():
             for role, parameter in model.named_parameters():
                 if parameter.dim() > 1:
@@ -57,6 +66,24 @@ class Worker:
                 else:
                     parameter.fill_(0 if role.endswith("bias") else 1)
         return model
+
+    def load_library(self, name: str, folders: list[str]) -> str | None:
+        """Imports torchvision or a library on it, also from these folders. Returns its version, if it is there."""
+        sys.path += folders
+        vision = importlib.util.find_spec("torchvision")
+        if not vision or not importlib.util.find_spec(name):
+            return None
+        warnings.filterwarnings("ignore", module="torchvision.io")
+        if self.framework.__name__ == "rushlight":
+            self.framework.alias_torch()
+        elif "torchvision" not in sys.modules:
+            try:
+                self.framework.ops.load_library(Path(str(vision.origin)).with_name("_C.so"))
+            except OSError:
+                # Built for another PyTorch. Nothing here needs that library, but torchvision's import needs this name.
+                signature = "(Tensor dets, Tensor scores, float iou_threshold) -> Tensor"
+                self.framework.library.define("torchvision::nms", signature)
+        return str(importlib.import_module(name).__version__)
 
     def prepare_training(self, source: str, batch: int, threads: int, channels_last: bool) -> None:
         """Builds ResNet-50 from the file `source`, with weights and data that are the same on every side."""
@@ -110,8 +137,10 @@ class Worker:
         return timer.timeit(calls) / calls
 
     def define(self, setup: str, names: dict[str, Any]) -> None:
-        """Runs the setup for `time_best_call`. It knows the framework as `lib`, `build_model` and these names."""
-        self.names = names | {"lib": self.framework, "build_model": self.build_model}
+        """Runs the setup for the calls below. It knows these names, the framework as `lib`, and how to make models."""
+        self.names = names | {"lib": self.framework, "build_model": self.build_model, "draw_weights": self.draw_weights}
+        # The last setup's functions and names refer to each other, and hold its model.
+        gc.collect()
         exec(setup, self.names)
 
     def evaluate(self, expression: str) -> Any:
@@ -121,6 +150,20 @@ class Worker:
     def time_best_call(self, statement: str, calls: int) -> float:
         """The seconds of the quickest run of the statement, after one that wakes the threads and fills the caches."""
         return min(timeit.repeat(statement, number=1, repeat=calls + 1, globals=self.names)[1:])
+
+    def first_step(self) -> dict[str, float]:
+        """Runs the `step` that `define` made, once."""
+        start, used = time.perf_counter(), time.process_time()
+        loss = self.names["step"]()
+        return {"loss": loss, "seconds": time.perf_counter() - start, "processor_seconds": time.process_time() - used}
+
+    def time_steps(self, duration: float) -> float:
+        """The median seconds of a step, over as many as start within the duration."""
+        step, times = self.names["step"], [time.perf_counter()]
+        while times[-1] - times[0] < duration:
+            step()
+            times.append(time.perf_counter())
+        return statistics.median(end - start for start, end in itertools.pairwise(times))
 
 
 def main() -> None:
