@@ -1,17 +1,73 @@
-# Installs the extension as PREFIX/rushlight/_C, with its type stubs and private copies of the libraries that it needs.
+# Installs the library, its headers, its CMake package and rushlight-run. With the extension, all of that lies inside the
+# Python package, PREFIX/rushlight. Without it, it lies in the usual folders of PREFIX.
 
-set(bundled "\"$<TARGET_FILE:hwy::hwy>\"")
+include(CMakePackageConfigHelpers)
+if(RUSHLIGHT_PYTHON)
+  set(library_folder rushlight/_libs)
+  set(private_folder rushlight/_libs)
+  set(header_folder rushlight/include)
+  set(program_folder rushlight/bin)
+  set(package_folder rushlight/cmake)
+else()
+  set(library_folder lib)
+  set(private_folder lib/rushlight)
+  set(header_folder include)
+  set(program_folder bin)
+  set(package_folder lib/cmake/rushlight)
+endif()
+
+set(linked "\"$<TARGET_FILE:hwy::hwy>\"")
 if(RUSHLIGHT_ONEDNN)
-  string(APPEND bundled " \"$<TARGET_FILE:DNNL::dnnl>\"")
+  string(APPEND linked " \"$<TARGET_FILE:DNNL::dnnl>\"")
 endif()
-if(RUSHLIGHT_LAPACK)
-  string(APPEND bundled " --lapack \"${OpenBLAS_LIBRARY}\"")
-endif()
-string(APPEND bundled " --headers \"${eigen_headers}/unsupported/Eigen/FFT\" \"${json_headers}/nlohmann/json.hpp\"")
 
-install(
-  CODE "execute_process(
-          COMMAND \"${Python_EXECUTABLE}\" \"${PROJECT_SOURCE_DIR}/tools/bundle.py\" \"$<TARGET_FILE:_C>\"
-                  \"$<TARGET_FILE:rushlight>\"
-                  \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/rushlight\" --libraries ${bundled}
-          COMMAND_ERROR_IS_FATAL ANY)")
+set(root "\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}")
+function(rushlight_run_at_install tool arguments)
+  install(CODE "execute_process(COMMAND \"${Python_EXECUTABLE}\" \"${PROJECT_SOURCE_DIR}/tools/${tool}\" ${arguments}
+                                COMMAND_ERROR_IS_FATAL ANY)")
+endfunction()
+
+if(RUSHLIGHT_BUNDLE)
+  set(bundled "\"$<TARGET_FILE:rushlight>\" \"${root}/${library_folder}\" \"${root}/${private_folder}\"")
+  string(APPEND bundled " --program \"$<TARGET_FILE:rushlight-run>\" \"${root}/${program_folder}\" --libraries ${linked}")
+  string(APPEND bundled " --headers \"${eigen_headers}/unsupported/Eigen/FFT\" \"${json_headers}/nlohmann/json.hpp\"")
+  if(RUSHLIGHT_PYTHON)
+    string(APPEND bundled " --extension \"$<TARGET_FILE:_C>\" \"${root}/rushlight\"")
+  endif()
+  if(RUSHLIGHT_LAPACK)
+    string(APPEND bundled " --lapack \"${OpenBLAS_LIBRARY}\"")
+  endif()
+  rushlight_run_at_install(bundle.py "${bundled}")
+else()
+  # The dependencies stay where they were found.
+  file(RELATIVE_PATH from_programs /${program_folder} /${library_folder})
+  set_target_properties(rushlight PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  set_property(TARGET rushlight-run APPEND PROPERTY INSTALL_RPATH "$ORIGIN/${from_programs}")
+  install(TARGETS rushlight DESTINATION ${library_folder})
+  install(TARGETS rushlight-run DESTINATION ${program_folder})
+  if(RUSHLIGHT_PYTHON)
+    set_property(TARGET _C APPEND PROPERTY INSTALL_RPATH "$ORIGIN/_libs")
+    install(TARGETS _C DESTINATION rushlight)
+  endif()
+endif()
+if(RUSHLIGHT_PYTHON)
+  rushlight_run_at_install(install_stubs.py "\"${root}/rushlight/$<TARGET_FILE_NAME:_C>\"")
+endif()
+
+install(DIRECTORY include/ DESTINATION ${header_folder} OPTIONAL)
+
+file(RELATIVE_PATH package_to_library /${package_folder} /${library_folder})
+file(RELATIVE_PATH package_to_private /${package_folder} /${private_folder})
+file(RELATIVE_PATH package_to_headers /${package_folder} /${header_folder})
+set(package ${PROJECT_BINARY_DIR}/package)
+configure_file(cmake/rushlightConfig.cmake.in ${package}/rushlightConfig.cmake @ONLY)
+write_basic_package_version_file(${package}/rushlightConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES ${package}/rushlightConfig.cmake ${package}/rushlightConfigVersion.cmake DESTINATION ${package_folder})
+
+if(RUSHLIGHT_STATIC)
+  file(READ cmake/rushlightStatic.cmake.in template)
+  string(CONFIGURE "${template}" template @ONLY)
+  file(GENERATE OUTPUT ${package}/rushlightStatic.cmake CONTENT "${template}")
+  install(TARGETS rushlight_static DESTINATION ${library_folder})
+  install(FILES ${package}/rushlightStatic.cmake DESTINATION ${package_folder})
+endif()

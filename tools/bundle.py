@@ -1,4 +1,4 @@
-"""Puts the extension into the package, with its type stubs, private copies of its libraries and their licences.
+"""Installs the library and the binaries that use it, with private copies of its dependencies and their licences.
 
 A copy has a soname of its own, so the loader never takes another package's oneDNN for it, and oneDNN finds the newer
 libstdc++ that it was built for whichever one the process loaded first. Our library, oneDNN and OpenBLAS are
@@ -14,11 +14,8 @@ import os
 import shutil
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
-TOOLS = Path(__file__).resolve().parent
-FOLDER = "_libs"
 # libgcc_s is left to the system, because a process must have one unwinder.
 RUNTIMES = ("libgomp.so.1", "libstdc++.so.6")
 # Not the libgomp beside OpenBLAS, which in a conda prefix is LLVM's runtime under that name.
@@ -100,7 +97,7 @@ def copy_nanobind_licences(folder: Path) -> str:
     return f"in the extension: nanobind {nanobind.version}, under BSD-3-Clause, with robin-map, under MIT"
 
 
-def copy_libraries(libraries: dict[str, Path], headers: list[Path], folder: Path) -> None:
+def copy_libraries(libraries: dict[str, Path], headers: list[Path], folder: Path, has_extension: bool) -> None:
     licences = folder / "licenses"
     notice = licences / "NOTICE"
     # The change time, unlike the modification time, moves when an installer puts an older file in place.
@@ -110,7 +107,8 @@ def copy_libraries(libraries: dict[str, Path], headers: list[Path], folder: Path
         return
     shutil.rmtree(folder, ignore_errors=True)
     licences.mkdir(parents=True)
-    credits = [copy_nanobind_licences(licences), *(copy_licences(header, licences) for header in headers)]
+    credits = [copy_nanobind_licences(licences)] if has_extension else []
+    credits += [copy_licences(header, licences) for header in headers]
     for soname, library in sorted(libraries.items()):
         copy_binary(library, folder / private_name(soname), set(libraries), "$ORIGIN", private_name(soname))
         credits.append(copy_licences(library, licences))
@@ -118,37 +116,33 @@ def copy_libraries(libraries: dict[str, Path], headers: list[Path], folder: Path
     notice.write_text("\n".join([heading, "", *credits, ""]))
 
 
-def write_stubs(extension: Path) -> None:
-    """The generator imports the package. While a wheel is built its two halves lie apart, so they are joined first."""
-    with tempfile.TemporaryDirectory() as scratch:
-        package = Path(scratch, "rushlight")
-        shutil.copytree(TOOLS.parent / "python/rushlight", package, ignore=shutil.ignore_patterns("*.so", FOLDER))
-        for name in (extension.name, FOLDER):
-            (package / name).symlink_to(extension.with_name(name).absolute())
-        command = (sys.executable, TOOLS / "generate_stubs.py", extension.with_name("_C"))
-        search_path = os.pathsep.join(filter(None, [scratch, os.environ.get("PYTHONPATH")]))
-        subprocess.run(command, check=True, env=os.environ | {"PYTHONPATH": search_path})
+def path_from(binary_folder: Path, folder: Path) -> str:
+    return os.path.join("$ORIGIN", os.path.relpath(folder, binary_folder)).removesuffix("/.")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("extension", type=Path)
-    parser.add_argument("library", type=Path, help="Rushlight's own")
-    parser.add_argument("package", type=Path, help="the package's folder")
-    parser.add_argument("--libraries", type=Path, nargs="*", default=[], help="what the library was linked with")
-    parser.add_argument("--lapack", type=Path, help="the OpenBLAS that it loads on first use")
-    parser.add_argument("--headers", type=Path, nargs="*", default=[], help="one of each library compiled into it")
+    add = parser.add_argument
+    add("library", type=Path, help="Rushlight's own")
+    add("folder", type=Path, help="where it goes")
+    add("private", type=Path, help="where the copies go: the same folder, or one of their own")
+    add("--extension", type=Path, nargs=2, metavar=("FILE", "FOLDER"), help="Python's, and where it goes")
+    add("--program", type=Path, nargs=2, metavar=("FILE", "FOLDER"), help="a program, and where it goes")
+    add("--libraries", type=Path, nargs="*", default=[], help="what the library was linked with")
+    add("--lapack", type=Path, help="the OpenBLAS that it loads on first use")
+    add("--headers", type=Path, nargs="*", default=[], help="one of each library compiled into it")
     arguments = parser.parse_args()
     libraries = choose_libraries(arguments.libraries, RUNTIMES)
     if arguments.lapack:
         libraries |= choose_libraries([arguments.lapack.resolve()], FORTRAN_RUNTIMES)
-    copy_libraries(libraries, arguments.headers, arguments.package / FOLDER)
+    copy_libraries(libraries, arguments.headers, arguments.private, has_extension=bool(arguments.extension))
     # Our own code keeps the libstdc++ that the rest of the process uses.
     repointed = set(libraries) - {"libstdc++.so.6"}
-    copy_binary(arguments.library, arguments.package / FOLDER / arguments.library.name, repointed, "$ORIGIN")
-    installed = arguments.package / arguments.extension.name
-    copy_binary(arguments.extension, installed, repointed, f"$ORIGIN/{FOLDER}")
-    write_stubs(installed)
+    ours = [(arguments.library, arguments.folder, arguments.private)]
+    ours += [(*user, arguments.folder) for user in (arguments.extension, arguments.program) if user]
+    for binary, folder, needed in ours:
+        folder.mkdir(parents=True, exist_ok=True)
+        copy_binary(binary, folder / binary.name, repointed, path_from(folder, needed))
 
 
 if __name__ == "__main__":

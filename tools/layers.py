@@ -15,7 +15,8 @@ LAYERS = [
     ["ops"],
     ["cpu", "cuda"],
     ["autograd", "graph"],
-    ["nn", "optim", "io", "onnx", "quantization", "distributed", "profiler"],
+    ["io", "onnx", "quantization", "distributed", "profiler"],
+    ["api"],
     ["bindings"],
 ]
 LEVEL = {folder: level for level, folders in enumerate(LAYERS) for folder in folders}
@@ -28,7 +29,7 @@ LIBRARIES = [
     ("Python", r"Python\.h|structmember\.h|nanobind/", "bindings"),
 ]
 
-SUFFIXES = (".cpp", ".h", ".cu", ".cuh")
+SUFFIXES = (".c", ".cpp", ".h", ".cu", ".cuh")
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
 
 

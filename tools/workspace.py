@@ -177,8 +177,10 @@ def build(cuda: bool | None = False) -> None:
     """With `cuda=None`, it has the CUDA back end if the toolkit is present."""
     configure()
     setting = "ON" if cuda or (cuda is None and has_cuda_toolkit()) else "OFF"
-    if f"RUSHLIGHT_CUDA:BOOL={setting}" not in (CMAKE / "CMakeCache.txt").read_text():
-        run(BIN / "cmake", f"-DRUSHLIGHT_CUDA={setting}", f"-DRUSHLIGHT_CUDA_SIMULATION={setting}", CMAKE, quiet=True)
+    options = {"RUSHLIGHT_CUDA": setting, "RUSHLIGHT_CUDA_SIMULATION": setting, "RUSHLIGHT_STATIC": "ON"}
+    cache = (CMAKE / "CMakeCache.txt").read_text()
+    if any(f"{name}:BOOL={value}" not in cache for name, value in options.items()):
+        run(BIN / "cmake", *(f"-D{name}={value}" for name, value in options.items()), CMAKE, quiet=True)
     announce("Building")
-    run(BIN / "ninja", "-C", CMAKE, "-j", str(CORES), "all", "rushlight-run")
+    run(BIN / "ninja", "-C", CMAKE, "-j", str(CORES))
     run(BIN / "cmake", "--install", CMAKE, "--prefix", ROOT / "python", quiet=True)

@@ -97,7 +97,14 @@ def _parser() -> argparse.ArgumentParser:
         "--hosts", metavar="LIST", help="machines, as in a,b or with counts a:4,b:2 (default: this one)"
     )
     running.add_argument("--mpiexec", metavar="COMMAND", help="the mpiexec to use, with any options of its own")
-    commands.add_parser("info", help="show the version, processor, threads and libraries")
+    info = commands.add_parser("info", help="show the version, processor, threads and libraries")
+    places = info.add_mutually_exclusive_group()
+    for flag, place, what in (
+        ("--cmake-dir", "cmake", "the folder that find_package(rushlight) needs"),
+        ("--include-dir", "include", "the folder of the C and C++ headers"),
+        ("--library", "_libs/librushlight.so", "the path of the shared library"),
+    ):
+        places.add_argument(flag, dest="place", action="store_const", const=place, help=f"show only {what}")
     _im2rec.add_options(commands.add_parser("im2rec", help="pack images into a RecordIO file"), _positive)
     bench = commands.add_parser("bench", help="measure against PyTorch and NumPy")
     benchmarks = bench.add_subparsers(dest="benchmark", required=True)
@@ -211,6 +218,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if len(arguments) > 1 and arguments[0] == "bench" and arguments[1].startswith("--device"):
         arguments = ["bench", "resnet50", *arguments[1:]]
     options = _parser().parse_args(arguments)
+    if options.command == "info" and options.place:
+        print(Path(__file__).absolute().parent / options.place)
+        return 0
     if options.command == "info":
         for name, value in machine.describe().items():
             print(f"{name + ':':<17}{value}")

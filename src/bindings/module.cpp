@@ -1,7 +1,7 @@
 #include <vector>
 
+#include "api/initialize.h"
 #include "bindings/python.h"
-#include "cpu/backend.h"
 
 namespace rushlight::python {
 namespace {
@@ -14,7 +14,7 @@ std::vector<void (*)(nb::module_&)>& parts() {
 void bind_all(nb::module_& module) {
   // Types and constants live as long as the process.
   nb::set_leak_warnings(false);
-  cpu::initialize();
+  api::initialize();
   bind_host(module);
   bind_size(module);
   bind_descriptors(module);

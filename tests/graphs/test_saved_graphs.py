@@ -19,7 +19,7 @@ from rushlight import graph, nn, quantization
 from rushlight.safetensors import load_file, read_metadata, save_file
 
 HERE = pathlib.Path(__file__).parent
-PROGRAM = HERE.parents[1] / "build/cmake/rushlight-run"
+PROGRAM = pathlib.Path(rushlight.__file__).with_name("bin") / "rushlight-run"
 Pair = collections.namedtuple("Pair", "first second")
 
 

@@ -25,7 +25,7 @@ def test_the_project_keeps_its_layers():
     [
         ("ops/a.cpp", '#include "ops/formulas/b.h"'),
         ("ops/a.cpp", '#include "core/b.h"'),
-        ("bindings/a.cpp", '#include "optim/b.h"'),
+        ("bindings/a.cpp", '#include "api/b.h"'),
         ("core/a.cpp", "#include <sys/mman.h>"),
         ("core/a.cpp", '// #include "ops/b.h"'),
         ("cpu/conv/a.cpp", "#include <oneapi/dnnl/dnnl.h>"),

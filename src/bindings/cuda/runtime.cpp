@@ -182,7 +182,6 @@ nb::dict kernel_table() {
 }
 
 const Part part([](nb::module_& extension) {
-  cuda::initialize();
   nb::module_ module = extension.def_submodule("_cuda");
   bind_devices(module);
   bind_streams(module);
