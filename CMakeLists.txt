@@ -43,6 +43,7 @@ file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.cpp)
 list(FILTER core_sources EXCLUDE REGEX "/src/(bindings|cpu|cuda|distributed/nccl)/")
 add_library(rushlight_core OBJECT ${core_sources})
 target_link_libraries(rushlight_core PUBLIC rushlight_options PRIVATE OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
+set_source_files_properties(src/api/c/settings.cpp PROPERTIES COMPILE_DEFINITIONS RUSHLIGHT_VERSION="${version}")
 
 file(GLOB_RECURSE cpu_sources CONFIGURE_DEPENDS src/cpu/*.cpp)
 add_library(rushlight_cpu OBJECT ${cpu_sources})

@@ -10,8 +10,9 @@ tensor([2., 2.])
 from __future__ import annotations
 
 import builtins
+import functools
 import pickle
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self, TypeVar
 
 from rushlight import _C, distributed
@@ -155,11 +156,32 @@ class MPI(_Native):
         super().__init__(_C._KVStore.of_group(_group_or_default(group)._native.duplicate()), compression)
 
 
+class _Outside(_Native):
+    """A store that a shared library has registered through the C API."""
+
+    def __init__(self, name: str, *, options: str = "", compression: _C.dtype | None = None) -> None:
+        if not isinstance(options, str) or "\0" in options:
+            raise TypeError(f"the options of the store {name!r} must be a str without null bytes, but are {options!r}")
+        super().__init__(_C._KVStore.outside(name, options), compression)
+        self._name = name
+
+    @property
+    def type(self) -> str:
+        return self._name
+
+
 def create(name: str = "local", **options: Any) -> KVStoreBase:
-    """Makes the store of that name: "local", "mpi", or one that was registered. `options` go to its class."""
-    if not isinstance(name, str) or name.lower() not in _kinds:
-        raise ValueError(f"there is no store named {name!r}, only {sorted(_kinds)}")
-    return _kinds[name.lower()](**options)
+    """Makes the store of that name: "local", "mpi", or one that was registered. `options` go to its class.
+
+    A store that was registered through the C API takes `compression`, and a string named `options`.
+    """
+    kinds: dict[str, Callable[..., KVStoreBase]] = {
+        outside: functools.partial(_Outside, outside) for outside in _C._KVStore.outside_names()
+    }
+    kinds.update(_kinds)
+    if not isinstance(name, str) or name.lower() not in kinds:
+        raise ValueError(f"there is no store named {name!r}, only {sorted(kinds)}")
+    return kinds[name.lower()](**options)
 
 
 def _group_or_default(group: Any) -> distributed.ProcessGroup:

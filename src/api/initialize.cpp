@@ -2,11 +2,14 @@
 
 #include <cstdio>
 
+#include "core/generator.h"
 #include "core/host.h"
 #include "cpu/backend.h"
+#include "dispatch/backlog.h"
 
 #ifdef RUSHLIGHT_CUDA
 #include "cuda/backend.h"
+#include "cuda/runtime/generator.h"
 #endif
 
 namespace rushlight::api {
@@ -21,6 +24,14 @@ void initialize() {
     host.warn = [](const char* message) { std::fprintf(stderr, "rushlight: warning: %s\n", message); };
     return true;
   }();
+}
+
+void manual_seed(uint64_t seed) {
+  pay_backlog();
+  Generator::standard().reset(seed);
+#ifdef RUSHLIGHT_CUDA
+  cuda::seed_all(seed);
+#endif
 }
 
 }  // namespace rushlight::api

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "api/by_name.h"
 #include "bindings/descriptors.h"
 
 namespace rushlight::python {
@@ -95,24 +96,6 @@ int64_t find_parameter(const Overload& overload, PyObject* keyword) {
   if (const int index = schema.find(name); index >= 0) return index;
   const auto* alias = std::ranges::find(kKeywordAliases, name, [](const auto& entry) { return entry.first; });
   return alias != kKeywordAliases.end() ? schema.find(alias->second) : -1;
-}
-
-const char* describe(ParameterType type) {
-  static constexpr std::array kDescriptions{"a Tensor",
-                                            "a Tensor or a number",
-                                            "a sequence of Tensors",
-                                            "a sequence of Tensors or None",
-                                            "a number",
-                                            "an int",
-                                            "a float",
-                                            "a bool",
-                                            "an int or a sequence of ints",
-                                            "a str",
-                                            "a dtype",
-                                            "a device",
-                                            "a memory_format",
-                                            "a Generator"};
-  return kDescriptions[static_cast<size_t>(type)];
 }
 
 }  // namespace
@@ -295,7 +278,7 @@ bool Arguments::match(const Overload& overload, const PythonCall& call, std::str
     } else if (parameter.type == ParameterType::Int && PyLong_CheckExact(given)) {
       values_[i] = integer_of(given);
     } else if (!convert(parameter, given, values_[i])) {
-      return refuse("the argument '", parameter.name, "' must be ", describe(parameter.type), ", not ",
+      return refuse("the argument '", parameter.name, "' must be ", api::describe(parameter.type), ", not ",
                     is_list_or_tuple(given) ? "this " : "", class_name(given));
     }
   }

@@ -145,12 +145,12 @@ Tensor share_buffer(nb::handle buffer, DType dtype, int64_t count, int64_t offse
   check<ErrorKind::Value>(count < 0 ? remaining % itemsize(dtype) == 0 : count <= remaining / itemsize(dtype),
                           "frombuffer: the ", remaining, " bytes after the offset do not hold ",
                           count < 0 ? "a whole number of" : text(count), " elements of ", dtype);
-  return ForeignMemory{.owner = view,
-                       .data = static_cast<std::byte*>(bytes->buf) + offset,
-                       .sizes = {count < 0 ? remaining / itemsize(dtype) : count},
-                       .strides = {1},
-                       .dtype = dtype,
-                       .is_read_only = bytes->readonly != 0}
+  return ForeignMemory{{.data = static_cast<std::byte*>(bytes->buf) + offset,
+                        .sizes = {count < 0 ? remaining / itemsize(dtype) : count},
+                        .strides = {1},
+                        .dtype = dtype,
+                        .is_read_only = bytes->readonly != 0},
+                       view}
       .share();
 }
 

@@ -4,8 +4,8 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include "api/c/stores.h"
 #include "bindings/casters.h"
-#include "dispatch/sparse.h"
 #include "distributed/batch_norm.h"
 #include "distributed/process_group.h"
 #include "distributed/reducer.h"
@@ -88,8 +88,7 @@ class HookStore final : public Store {
 };
 
 Tensor checked_value(const Tensor& value) {
-  check_is_strided(value, "a store");
-  check(value.is_contiguous() && !value.requires_grad(), "a store needs a contiguous tensor without a history");
+  api::check_store_value(value);
   return value;
 }
 
@@ -113,6 +112,8 @@ void bind_stores(nb::module_& module) {
   });
   nb::class_<Store>(module, "_KVStore")
       .def_static("local", distributed::local_store)
+      .def_static("outside_names", api::store_names)
+      .def_static("outside", api::create_store)
       .def_static("of_group", distributed::group_store)
       .def_static(
           "of_python",

@@ -13,15 +13,13 @@ using Imported = nb::ndarray<nb::ro>;
 // DLPack's number for a GPU's default stream. Other streams go by their handles.
 constexpr int64_t kDefaultStream = 1;
 
-Device gpu_numbered(int64_t index) { return resolve(Device::with_index(DeviceType::CUDA, index)); }
-
 /// The stream on which the producer is to make its array ready: the current one of its GPU, if it has one.
 nb::dict stream_keyword(nb::handle source) {
   nb::dict keywords;
   if (!nb::hasattr(source, "__dlpack_device__")) return keywords;
   const nb::object place = source.attr("__dlpack_device__")();
-  if (!place[0].equal(nb::int_(nb::device::cuda::value))) return keywords;
-  const Device device = gpu_numbered(nb::cast<int64_t>(place[1]));
+  if (!place[0].equal(nb::int_(io::dlpack::kCuda))) return keywords;
+  const Device device = resolve(Device::with_index(DeviceType::CUDA, nb::cast<int64_t>(place[1])));
   const void* stream = backend_of(device).current_stream(device);
   keywords["stream"] = stream != nullptr ? reinterpret_cast<int64_t>(stream) : kDefaultStream;
   return keywords;
@@ -41,14 +39,6 @@ nb::object capsule_of(nb::handle source) {
   return source.attr("__dlpack__")(**stream);
 }
 
-DType dtype_of_import(nb::dlpack::dtype foreign) {
-  for (int i = 0; i < kDTypeCount; ++i) {
-    if (dlpack_dtype(static_cast<DType>(i)) == foreign) return static_cast<DType>(i);
-  }
-  fail<ErrorKind::Buffer>("from_dlpack: no dtype has the type code ", foreign.code, " with ", foreign.bits,
-                          " bits and ", foreign.lanes, " lanes");
-}
-
 ForeignMemory import_memory(nb::handle source) {
   const nb::object capsule = capsule_of(source);
   nb::ndarray<> writable;
@@ -56,18 +46,16 @@ ForeignMemory import_memory(nb::handle source) {
   Imported array(writable);
   check(is_writable || nb::try_cast(capsule, array, false),
         "from_dlpack: the capsule is not a DLPack tensor, or has been consumed already");
-  const bool is_on_gpu = array.device_type() == nb::device::cuda::value;
-  check<ErrorKind::Buffer>(is_on_gpu || array.device_type() == nb::device::cpu::value,
-                           "from_dlpack: only CPU and CUDA memory is supported, but the device type is ",
-                           array.device_type());
+  const Device device = io::dlpack::decode(io::dlpack::Place{array.device_type(), array.device_id()});
+  const nb::dlpack::dtype type = array.dtype();
   const auto rank = static_cast<int64_t>(array.ndim());
-  return {.owner = nb::capsule(new Imported(array), [](void* held) noexcept { delete static_cast<Imported*>(held); }),
-          .data = const_cast<void*>(array.data()),
-          .sizes = Ints(array.shape_ptr(), rank),
-          .strides = Ints(array.stride_ptr(), rank),
-          .dtype = dtype_of_import(array.dtype()),
-          .is_read_only = !is_writable,
-          .device = is_on_gpu ? gpu_numbered(array.device_id()) : Device()};
+  return {{.data = const_cast<void*>(array.data()),
+           .sizes = Ints(array.shape_ptr(), rank),
+           .strides = Ints(array.stride_ptr(), rank),
+           .dtype = io::dlpack::decode({type.code, type.bits, type.lanes}),
+           .is_read_only = !is_writable,
+           .device = device},
+          nb::capsule(new Imported(array), [](void* held) noexcept { delete static_cast<Imported*>(held); })};
 }
 
 Tensor from_dlpack(nb::handle source, DeviceArgument device, std::optional<bool> copy) {
@@ -97,9 +85,7 @@ void make_ready_for(nb::handle stream, const Tensor& tensor) {
 
 nb::object to_capsule(const Tensor& tensor, nb::handle stream, nb::handle max_version, nb::handle device,
                       std::optional<bool> copy) {
-  dlpack_device(tensor.device());
-  check<ErrorKind::Buffer>(!tensor.requires_grad(),
-                           "a tensor that requires grad cannot be exported. Use tensor.detach().");
+  io::dlpack::check_is_exportable(tensor);
   const nb::object array = export_memory<nb::array_api>(copy == true ? ops::clone(tensor) : tensor);
   make_ready_for(stream, tensor);
   return array.attr("__dlpack__")(nb::arg("max_version") = max_version, nb::arg("dl_device") = device);
@@ -120,7 +106,7 @@ const Part part([](nb::module_& module) {
   add_method("__dlpack__", to_capsule, nb::kw_only(), nb::arg("stream") = nb::none(),
              nb::arg("max_version") = nb::none(), nb::arg("dl_device") = nb::none(), nb::arg("copy") = nb::none());
   add_method("__dlpack_device__", [](const Tensor& self) {
-    const auto [kind, index] = dlpack_device(self.device());
+    const auto [kind, index] = io::dlpack::encode(self.device());
     return nb::make_tuple(kind, index);
   });
 });

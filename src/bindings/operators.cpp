@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <map>
 
+#include "api/by_name.h"
 #include "bindings/callables.h"
 #include "bindings/overrides.h"
 #include "bindings/pinning.h"
@@ -108,16 +109,7 @@ Tensor without_entries(const Op& op, const Arguments& arguments, Sparsity layout
   Tensors results = layout                       ? Tensors{without_entries(op, arguments, *layout)}
                     : arguments.out().is_valid() ? output_tensors(arguments.out())
                                                  : call(op, arguments.values());
-  if (arguments.out().is_valid()) {
-    // A factory's `out` also says which dtype to make.
-    Values values(arguments.values());
-    const int dtype = op.schema().find("dtype");
-    const bool reads_complex = !values.empty() && values[0].is_tensor() && is_complex(values[0].tensor().dtype());
-    if (dtype >= 0 && values[dtype].is_none() && results.size() == 1 &&
-        (!reads_complex || is_complex(results[0].dtype())))
-      values[dtype] = results[0].dtype();
-    call_out(op, values, results);
-  }
+  if (arguments.out().is_valid()) api::call_into(op, arguments.values(), results);
   if (arguments.pins_memory()) {
     check(!arguments.out().is_valid(), "pin_memory=True cannot be combined with out");
     results[0] = pinned_copy(results[0]);

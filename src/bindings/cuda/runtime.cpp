@@ -33,10 +33,6 @@ std::vector<int> devices_in_use() {
   return devices;
 }
 
-void seed_all(uint64_t seed) {
-  for (int device = 0; device < cuda::kMostDevices; ++device) cuda::default_generator(device).reset(seed);
-}
-
 void bind_devices(nb::module_& module) {
   using Properties = cuda::DeviceProperties;
   nb::class_<Properties>(module, "DeviceProperties")
@@ -65,7 +61,7 @@ void bind_devices(nb::module_& module) {
   module.def("can_access_peer", cuda::can_access_peer);
   module.def("synchronize", cuda::synchronize, kInOrder);
   module.def("default_generator", cuda::default_generator, nb::rv_policy::reference);
-  module.def("seed_all", seed_all, kInOrder);
+  module.def("seed_all", cuda::seed_all, kInOrder);
 }
 
 void wrap_stream(Stream* self, int device, uintptr_t handle) {

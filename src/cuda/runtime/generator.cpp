@@ -19,6 +19,10 @@ Generator& default_generator(int device) {
   return *(*generators)[device];
 }
 
+void seed_all(uint64_t seed) {
+  for (int device = 0; device < kMostDevices; ++device) default_generator(device).reset(seed);
+}
+
 Generator& generator_for(Generator* given) {
   if (given == nullptr) return default_generator(current_device());
   check(given->device().type == DeviceType::CUDA, "expected a generator for cuda, but got one for ", given->device());

@@ -6,6 +6,7 @@ namespace rushlight::cuda {
 
 /// The generator that operators on this device use when they are given none. It needs no driver.
 Generator& default_generator(int device);
+void seed_all(uint64_t seed);
 /// `given`, which must be for a GPU, or else the current device's.
 Generator& generator_for(Generator* given);
 
