@@ -94,6 +94,7 @@ if _typing.TYPE_CHECKING:
     from rushlight import multiprocessing as multiprocessing
     from rushlight import numpy as numpy
     from rushlight import onnx as onnx
+    from rushlight import profiler as profiler
     from rushlight import quantization as quantization
     from rushlight import recordio as recordio
     from rushlight import safetensors as safetensors

@@ -9,6 +9,7 @@
 #include "autograd/pass_end.h"
 #include "autograd/streams.h"
 #include "core/host.h"
+#include "core/observer.h"
 #include "dispatch/history.h"
 #include "dispatch/modes.h"
 #include "ops/copy.h"
@@ -29,6 +30,18 @@ class PassScope {
  private:
   bool outer_;
 };
+
+/// The names are PyTorch's.
+[[gnu::noinline]] void open_node(Span& span, std::string_view prefix, const Node& node) {
+  span.open({.kind = SpanKind::Backward,
+             .name = text(prefix, node.is_leaf() ? "torch::autograd::" : "", node.name()),
+             .node = node.is_leaf() ? -1 : static_cast<int64_t>(node.sequence())});
+}
+
+void observe_gradient(const Tensor& leaf) {
+  if (const Tensor grad = grad_of(leaf); grad.defined())
+    observer->note_companion(grad.storage(), MemoryRole::Gradient, leaf.storage());
+}
 
 /// One walk over the graph. Nodes run newest first, which frees memory in the reverse order of its allocation; a leaf
 /// runs as soon as its gradient is complete.
@@ -183,10 +196,13 @@ class Pass {
     Tensors none;
     node.after_accumulation.run(none, {leaf});
     node.settled.run(none, {leaf});
+    if (is_observed(Blocks)) observe_gradient(leaf);
   }
 
   Tensors differentiate(Task& task) const {
     Node& node = *task.node;
+    Span span;
+    if (is_observed(Spans)) open_node(span, "", node);
     Tensors grads = std::move(task.grads);
     if (std::ranges::none_of(grads, &Tensor::defined)) return {};
     node.before.run(grads);
@@ -219,6 +235,8 @@ class Pass {
   }
 
   void process(Task& task) {
+    Span span;
+    if (is_observed(Spans)) open_node(span, "autograd::engine::evaluate_function: ", *task.node);
     const InLane own_lane(task.lane);
     deliver(task);
     if (!task.runs) return;
@@ -248,6 +266,7 @@ class Pass {
 }  // namespace
 
 void backward(TensorList roots, TensorList seeds, Options options, std::optional<TensorList> inputs) {
+  const Span span(SpanKind::Backward, "autograd::backward");
   const GradMode mode(options.create_graph);
   const PassScope scope(inputs.has_value());
   Pass pass(roots, seeds, options);
@@ -259,6 +278,7 @@ void backward(TensorList roots, TensorList seeds, Options options, std::optional
 }
 
 Tensors grad(TensorList roots, TensorList seeds, TensorList inputs, Options options) {
+  const Span span(SpanKind::Backward, "autograd::grad");
   const GradMode mode(options.create_graph);
   const PassScope scope(true);
   Pass pass(roots, seeds, options);

@@ -15,6 +15,7 @@
 #include <set>
 
 #include "core/error.h"
+#include "core/observer.h"
 #include "core/system.h"
 
 namespace rushlight {
@@ -22,8 +23,6 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-// Below this, malloc's own free lists keep the memory.
-constexpr size_t kSmallestCached = size_t{32} << 10U;
 // Pages cost nothing until they are touched, so a segment can be roomy.
 constexpr size_t kSmallestSegment = size_t{64} << 20U;
 // A request does not split a free block this many times its size: a long-lived small tensor would pin all of it.
@@ -77,11 +76,13 @@ class Arena {
     stats_.in_use += block->size;
     stats_.peak_in_use = std::max(stats_.peak_in_use, stats_.in_use);
     most_ever_in_use_ = std::max(most_ever_in_use_, stats_.in_use);
+    observe_block(BlockChange::Allocated, {}, block->start, static_cast<int64_t>(block->size));
     return block;
   }
 
   void free(Block* block) {
     const std::scoped_lock lock(mutex_);
+    observe_block(BlockChange::Freed, {}, block->start);
     stats_.in_use -= block->size;
     if (block->next != nullptr && block->next->is_free) {
       free_.erase(block->next);
@@ -120,6 +121,15 @@ class Arena {
     stats_.peak_in_use = stats_.in_use;
   }
 
+  void observe_existing() {
+    const std::scoped_lock lock(mutex_);
+    for (const Block* first : segments_) {
+      for (const Block* block = first; block != nullptr; block = block->next) {
+        if (!block->is_free) observe_block(BlockChange::Existing, {}, block->start, static_cast<int64_t>(block->size));
+      }
+    }
+  }
+
  private:
   size_t cached() const { return stats_.reserved - stats_.in_use; }
 
@@ -150,7 +160,7 @@ class Arena {
     }
     if (start == nullptr) return nullptr;
     stats_.reserved += size;
-    return new Block{.start = static_cast<std::byte*>(start), .size = size};
+    return *segments_.insert(new Block{.start = static_cast<std::byte*>(start), .size = size}).first;
   }
 
   void split(Block* block, size_t bytes) {
@@ -176,12 +186,13 @@ class Arena {
   template <class Predicate>
   void unmap_idle(const Predicate& should_go) {
     for (auto it = free_.begin(); it != free_.end();) {
-      const Block* block = *it;
+      Block* block = *it;
       if (!block->is_whole_segment() || !should_go(*block)) {
         ++it;
         continue;
       }
       it = free_.erase(it);
+      segments_.erase(block);
       system::unmap_pages(block->start, block->size);
       stats_.reserved -= block->size;
       delete block;
@@ -190,6 +201,7 @@ class Arena {
 
   std::mutex mutex_;
   std::set<Block*, BySize> free_;
+  std::set<Block*> segments_;  // the first block of each
   AllocatorStats stats_;
   size_t most_ever_in_use_ = 0;
   size_t limit_ = system::memory_limit();
@@ -202,6 +214,7 @@ Allocation::Allocation(int64_t bytes) {
   const auto size = static_cast<size_t>(bytes);
   if (size < kSmallestCached) {
     data_ = std::aligned_alloc(kAlignment, round_to(std::max<size_t>(size, 1), kAlignment));
+    if (data_ != nullptr) observe_block(BlockChange::Allocated, {}, data_, bytes);
   } else if (Block* block = Arena::instance().allocate(size)) {
     block_ = block;
     data_ = block->start;
@@ -217,6 +230,7 @@ void Allocation::free() {
   if (block_ != nullptr) {
     Arena::instance().free(static_cast<Block*>(block_));
   } else {
+    observe_block(BlockChange::Freed, {}, data_);
     std::free(data_);
   }
 }
@@ -224,6 +238,8 @@ void Allocation::free() {
 AllocatorStats allocator_stats() { return Arena::instance().stats(); }
 
 void reset_allocator_peak() { Arena::instance().reset_peak(); }
+
+void observe_existing_blocks() { Arena::instance().observe_existing(); }
 
 void release_cached_memory() { Arena::instance().release_cached(); }
 

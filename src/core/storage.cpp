@@ -5,6 +5,7 @@
 
 #include "core/device_backend.h"
 #include "core/error.h"
+#include "core/observer.h"
 #include "core/shape.h"
 #include "core/spare_blocks.h"
 #include "core/threads.h"
@@ -23,6 +24,15 @@ std::atomic<int64_t> conversions{0};
 std::atomic<uint64_t> last_stamp{0};
 
 void release_storage(void* storage) { Ref<Storage>::adopt(static_cast<Storage*>(storage)); }
+
+std::byte* inline_data(Storage* storage) { return reinterpret_cast<std::byte*>(storage) + kHeaderBytes; }
+
+/// No allocator sees data that shares the storage's block.
+void observe_end_of_inline_data(Storage* storage) {
+  if (is_observed(Blocks) && storage->plain_data() == inline_data(storage)) [[unlikely]] {
+    observe_block(BlockChange::Freed, {}, inline_data(storage));
+  }
+}
 
 template <size_t Itemsize>
 void restore_plain_order(std::byte* plain, const std::byte* hidden, int64_t batch, const Layout& layout) {
@@ -47,6 +57,7 @@ void restore_plain_order(std::byte* plain, const std::byte* hidden, int64_t batc
 }
 
 void undo_layout(Storage& to, Storage& from, const Layout& layout) {
+  const ObservedWork work(to.device(), {.bytes = 2 * static_cast<double>(to.bytes())});
   if (to.device().type != DeviceType::CPU) {
     backend_of(to.device()).undo_layout(to, from, layout);
     return;
@@ -69,6 +80,7 @@ Ref<Storage> Storage::make(int64_t bytes, size_t trailing_bytes) {
 }
 
 void Storage::destroy(Storage* storage) {
+  observe_end_of_inline_data(storage);
   if (storage->release_ != nullptr) storage->release_(storage->owner_);
   storage->~Storage();
   SpareStorages::give(storage);
@@ -78,7 +90,8 @@ Ref<Storage> Storage::allocate(int64_t bytes) {
   const bool is_inline = bytes <= kLargestInline;
   Ref<Storage> storage = make(bytes, is_inline ? bytes : 0);
   if (!is_inline) storage->memory_ = Allocation(bytes);
-  std::byte* data = is_inline ? reinterpret_cast<std::byte*>(storage.get()) + kHeaderBytes : storage->memory_.data();
+  std::byte* data = is_inline ? inline_data(storage.get()) : storage->memory_.data();
+  if (is_inline) observe_block(BlockChange::Allocated, {}, data, bytes);
   storage->plain_.store(data, std::memory_order_relaxed);
   return storage;
 }
@@ -139,6 +152,7 @@ std::byte* Storage::make_plain() {
   check(hidden_ != nullptr, kNoData);
   const std::scoped_lock lock(hidden_->mutex);
   if (hidden_->buffer) {
+    const Span span(SpanKind::Conversion, "layout conversion");
     Ref<Storage> plain = allocate(bytes_, std::nullopt, device_);
     undo_layout(*plain, *hidden_->buffer, hidden_->layout);
     hold_plain(std::move(plain));
@@ -167,6 +181,7 @@ uint64_t Storage::stamp() {
 }
 
 void Storage::give_up_memory() {
+  observe_end_of_inline_data(this);
   if (plain_data() != nullptr) hidden_ = nullptr;
   if (hidden_ != nullptr) hidden_->buffer = {};
   plain_ = nullptr;

@@ -8,6 +8,7 @@
 #include "dispatch/detour.h"
 #include "dispatch/history.h"
 #include "dispatch/modes.h"
+#include "dispatch/observed.h"
 #include "dispatch/op_node.h"
 #include "dispatch/pointwise.h"
 #include "dispatch/sparse.h"
@@ -90,9 +91,9 @@ void settle_with_other_threads(Args args) {
     settle_with_other_threads(args);
     if (modes.backlog != nullptr && modes.backlog->note(op, args, results, is_in_place)) return {};
   }
-  if (found.elements + written < kElementsWorthUnlocking) return kernel({op, results}, args);
+  if (found.elements + written < kElementsWorthUnlocking) return run_kernel(kernel, {op, results}, args, device);
   const HostUnlocked unlocked;
-  return kernel({op, results}, args);
+  return run_kernel(kernel, {op, results}, args, device);
 }
 
 void announce_written_arguments(const Op& op, Args args) {
@@ -279,11 +280,29 @@ Tensors run_through_modes(const Op& op, Args args, CallForm form) {
   return modes.interceptor->offer(op, args, form, [&](Args given) { return run(op, given); });
 }
 
+// Programs look operators up in a profile by PyTorch's names for them.
+constexpr std::string_view kProfiledPrefix = "aten::";
+
+[[gnu::noinline]] Tensors call_observed(const Op& op, Args args) {
+  Span span;
+  open_call(span, kProfiledPrefix, op, "", args);
+  return run_through_modes(op, args, CallForm::Plain);
+}
+
 }  // namespace
 
-Tensors call(const Op& op, Args args) { return run_through_modes(op, args, CallForm::Plain); }
+Tensors call(const Op& op, Args args) {
+  if (is_observed(Spans)) [[unlikely]] {
+    return call_observed(op, args);
+  }
+  return run_through_modes(op, args, CallForm::Plain);
+}
 
 void call_in_place(const Op& op, Args args) {
+  Span span;
+  if (is_observed(Spans)) [[unlikely]] {
+    open_call(span, kProfiledPrefix, op, "_", args);
+  }
   const auto proceed = [&](Args given) {
     run_in_place(op, given);
     return Tensors{given[0].tensor()};
@@ -312,6 +331,10 @@ void check_can_hold(const Tensor& target, Ints sizes, DType dtype) {
 }
 
 void call_out(const Op& op, Args args, TensorList outs) {
+  Span span;
+  if (is_observed(Spans)) [[unlikely]] {
+    open_call(span, kProfiledPrefix, op, "", args);
+  }
   const Survey found = survey(op, args);
   const bool out_requires_grad = std::ranges::any_of(outs, &Tensor::requires_grad);
   check(!(found.records && !op.has(BoolResult)) && !(out_requires_grad && modes.grad_enabled),

@@ -1,6 +1,7 @@
 #include "dispatch/node.h"
 
 #include "core/device_backend.h"
+#include "core/observer.h"
 #include "dispatch/backlog.h"
 #include "dispatch/history.h"
 #include "dispatch/modes.h"
@@ -37,6 +38,7 @@ void Node::destroy(Node* node) {
 Edge Node::add_output(const Tensor& tensor) {
   if (outputs.empty()) {
     sequence_ = next_sequence.fetch_add(1, std::memory_order_relaxed);
+    if (is_observed(Spans) && !is_leaf()) observer->note_node(sequence_);
     if (find_origin != nullptr) origin = find_origin();
     if (const Device device = tensor.device(); device.type == DeviceType::CUDA)
       stream = backend_of(device).current_stream(device);

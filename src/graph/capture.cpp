@@ -10,6 +10,7 @@
 #include <algorithm>
 
 #include "core/host.h"
+#include "core/observer.h"
 #include "graph/lowering.h"
 
 namespace rushlight::graph {
@@ -186,6 +187,7 @@ class Capture final : public Backlog {
   }
 
   std::exception_ptr run_plan(Lowering& lowering) {
+    const Span span(SpanKind::Graph, "compiled graph");
     const Graph& graph = lowering.close(is_training_);
     int64_t elements = 0;
     for (const Variable& variable : graph.variables) elements += variable.model.numel();

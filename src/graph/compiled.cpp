@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/observer.h"
 #include "graph/capture.h"
 
 namespace rushlight::graph {
@@ -29,6 +30,7 @@ std::shared_ptr<const Plan> Compiled::plan_for(const Graph& graph, bool is_backw
   if (found != entries_.end()) {
     entries_.splice(entries_.begin(), entries_, found);
   } else {
+    const Span span(SpanKind::Graph, "compiling");
     entries_.push_front({std::move(key), std::make_shared<Plan>(graph), is_backward, compiled_++, 0});
     kept_steps_ += graph.steps.size();
     while (entries_.size() > 1 && (entries_.size() > kMostPlans || kept_steps_ > kMostKeptSteps)) {

@@ -4,6 +4,7 @@
 
 #include "dispatch/call.h"
 #include "dispatch/detour.h"
+#include "dispatch/observed.h"
 #include "graph/interpret.h"
 #include "ops/copy.h"
 #include "ops/fused.h"
@@ -105,7 +106,8 @@ bool Schedule::launch(size_t index, Values& args, std::vector<Tensor>& values) c
   }
   if (op.has(Overwrites)) args[0] = results[0];
   const auto has_elements = [](const Tensor& result) { return result.defined() && result.numel() > 0; };
-  if (!is_done && (results.empty() || std::ranges::any_of(results, has_elements))) kernel({op, results}, args);
+  if (!is_done && (results.empty() || std::ranges::any_of(results, has_elements)))
+    run_kernel(kernel, {op, results}, args, device);
   for (int64_t i = 0; i < step.results.size(); ++i) {
     if (step.results[i] != kAbsent) values[step.results[i]] = std::move(results[i]);
   }
@@ -115,6 +117,8 @@ bool Schedule::launch(size_t index, Values& args, std::vector<Tensor>& values) c
 void Schedule::run_step(size_t index, std::vector<Tensor>& values) const {
   const Step& step = graph_.steps[index];
   BoundArguments bound(step, [&](Id id) -> const Tensor& { return values[id]; });
+  Span span;
+  if (is_observed(Spans)) open_call(span, "compiled::", *step.op, step.is_in_place ? "_" : "", bound.values);
   if (launch(index, bound.values, values)) return;
   Tensors results = step.op->has(View) ? step.op->shape(bound.values) : call(*step.op, bound.values);
   for (int64_t i = 0; i < step.results.size(); ++i) {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/observer.h"
+
 namespace rushlight::graph {
 namespace {
 
@@ -130,7 +132,11 @@ void Replays::run_stretch(Schedule::Run& run, std::vector<Tensor>& values) {
       std::erase_if(recordings_, [](const auto& entry) { return !entry.second.recording; });
     return;
   }
-  known->second.recording->replay();
+  {
+    const Span span(SpanKind::Graph, "graph replay");
+    const ObservedWork work(device_);
+    known->second.recording->replay();
+  }
   run.skip_to(end_);
   for (size_t i = 0; i < lasting_.size(); ++i) {
     const Tensor& model = known->second.geometry[i];

@@ -11,6 +11,7 @@
 
 #include "ops/arithmetic.h"
 #include "ops/elementwise.h"
+#include "ops/flops.h"
 #include "ops/logic.h"
 #include "ops/precision.h"
 #include "ops/products.h"
@@ -169,6 +170,19 @@ Tensor attend(const Tensor& query, const Tensor& key, const Tensor& value, const
   return in_dtype(output, query.dtype());
 }
 
+/// So many products over the keys' width and over the values', for each score that a causal mask leaves.
+template <int OfKeys, int OfValues>
+double attention_flops(Args args, TensorList /*results*/) {
+  const Tensor& query = args[0].tensor();
+  const Tensor& value = args[2].tensor();
+  const auto rows = static_cast<double>(query.size(2));
+  const auto columns = static_cast<double>(value.size(2));
+  const double side = std::min(rows, columns);
+  const double scores = args[7].as<bool>() ? side * (side + 1) / 2 + (rows - side) * columns : rows * columns;
+  return 2 * scores *
+         static_cast<double>(query.size(0) * query.size(1) * (OfKeys * query.size(3) + OfValues * value.size(3)));
+}
+
 }  // namespace
 
 const Op scaled_dot_product_attention{{
@@ -198,6 +212,7 @@ const Op attention{{
           return attention_backward.results(query, key, value, mask, seed, dropout_p, scale, is_causal, b.grad(),
                                             b.result(0), b.result(1));
         },
+    .flops = attention_flops<1, 1>,
 }};
 
 const Op attention_backward{{
@@ -218,6 +233,7 @@ const Op attention_backward{{
               summed_by_group(matmul(flipped(of_scores), query), key.size(1)),
               summed_by_group(matmul(flipped(after_dropout(weights, dropout_p, seed)), grad), key.size(1))};
     },
+    .flops = attention_flops<3, 2>,
 }};
 
 const Op attention_dropout{{

@@ -5,6 +5,7 @@
 #include "ops/arithmetic.h"
 #include "ops/complex.h"
 #include "ops/copy.h"
+#include "ops/flops.h"
 #include "ops/format.h"
 #include "ops/padding.h"
 #include "ops/reshape.h"
@@ -241,6 +242,7 @@ const Op convolution{{
           });
           return bias.defined() ? result + along_channels(bias, result) : result;
         },
+    .flops = flops::layer,
 }};
 
 const Op convolution_input_gradient{{
@@ -269,6 +271,7 @@ const Op convolution_input_gradient{{
             return convolution_input_gradient(g, w, size, stride, padding, dilation, groups);
           });
         },
+    .flops = [](Args args, TensorList) { return flops::weighted_sums(args[0].tensor(), args[1].tensor()); },
 }};
 
 const Op convolution_weight_gradient{{
@@ -288,6 +291,7 @@ const Op convolution_weight_gradient{{
               b.needs(1) ? convolution_input_gradient(grad, b.grad(), input.sizes(), stride, padding, dilation, groups)
                          : Tensor()};
     },
+    .flops = [](Args args, TensorList results) { return flops::weighted_sums(args[0].tensor(), results[0]); },
 }};
 
 const Op conv1d{{

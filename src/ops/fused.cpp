@@ -206,6 +206,15 @@ const Op fused{{
     .doc = "Runs a program of pointwise steps and reductions as one kernel.",
     .traits = Internal | NoGradient,
     .shape = fusion::allocate_results,
+    .flops =
+        [](Args args, TensorList /*results*/) {
+          const auto program = fusion::parsed(args[0].as<std::string_view>());
+          const auto steps =
+              std::ranges::count_if(program->instructions, [](const auto& step) { return step.op != nullptr; }) +
+              std::ranges::count_if(program->outputs,
+                                    [](const auto& output) { return output.reducer != fusion::Reducer::None; });
+          return static_cast<double>(steps) * static_cast<double>(product(args[3].ints()));
+        },
 }};
 
 }  // namespace rushlight::ops

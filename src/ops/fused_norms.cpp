@@ -3,6 +3,7 @@
 #include "dispatch/call.h"
 #include "ops/activation.h"
 #include "ops/arithmetic.h"
+#include "ops/flops.h"
 #include "ops/normalization.h"
 
 namespace rushlight::ops {
@@ -38,6 +39,7 @@ const Op fused_batch_norm_training{{
     .traits = Internal,
     .shape = forward_shape<batch_norm_training>,
     .composite = forward_in_steps<batch_norm_training>,
+    .flops = flops::per_element<5>,
 }};
 
 const Op fused_batch_norm_inference{{
@@ -46,6 +48,7 @@ const Op fused_batch_norm_inference{{
     .traits = Internal,
     .shape = forward_shape<batch_norm_inference>,
     .composite = forward_in_steps<batch_norm_inference>,
+    .flops = flops::per_element<2>,
 }};
 
 const Op fused_batch_norm_backward{{
@@ -75,6 +78,7 @@ const Op fused_batch_norm_backward{{
           results.push_back(own[2].as<bool>() ? gated : Tensor());
           return results;
         },
+    .flops = flops::per_element<8>,
 }};
 
 }  // namespace rushlight::ops

@@ -9,6 +9,7 @@
 #include "ops/arithmetic.h"
 #include "ops/convolution.h"
 #include "ops/exponential.h"
+#include "ops/flops.h"
 #include "ops/products.h"
 #include "ops/reshape.h"
 
@@ -110,6 +111,7 @@ const Op fused_convolution{{
           return finished(convolution(input, weight, Tensor(), stride, padding, dilation, groups),
                           {weight.size(0), 1, 1}, args);
         },
+    .flops = flops::layer,
 }};
 
 const Op fused_product{{
@@ -130,6 +132,7 @@ const Op fused_product{{
           const Tensor sums = transposes ? affine(input, other, Tensor()) : matmul(input, other);
           return finished(sums, {sums.size(-1)}, args);
         },
+    .flops = flops::matrix_product,
 }};
 
 const Op pack_filters{{

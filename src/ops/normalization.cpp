@@ -10,6 +10,7 @@
 #include "ops/copy.h"
 #include "ops/creation.h"
 #include "ops/exponential.h"
+#include "ops/flops.h"
 #include "ops/format.h"
 #include "ops/padding.h"
 #include "ops/reshape.h"
@@ -196,6 +197,7 @@ const Op batch_norm_training{{
     .saves = "input, weight, statistics",
     .gradient = [](const Backward& b, const Tensor& input, const Tensor& weight, const Tensor& /*bias*/,
                    double eps) { return batch_norm_gradient(b, input, weight, true, eps); },
+    .flops = flops::per_element<5>,
 }};
 
 // `statistics` is a snapshot, so later updates of the running ones do not reach the gradient.
@@ -207,6 +209,7 @@ const Op batch_norm_inference{{
     .saves = "input, weight, statistics",
     .gradient = [](const Backward& b, const Tensor& input, const Tensor& weight, const Tensor& /*bias*/,
                    double eps) { return batch_norm_gradient(b, input, weight, false, eps); },
+    .flops = flops::per_element<2>,
 }};
 
 const Op batch_norm_backward{{
@@ -228,6 +231,7 @@ const Op batch_norm_backward{{
           const Tensor scale = per_channel(select(statistics, 0, 1), x.dtype());
           return channel_gradients(weighted * scale, g, (x - mean) * scale, input.sizes());
         },
+    .flops = flops::per_element<8>,
 }};
 
 const Op group_norm{{
@@ -285,6 +289,7 @@ const Op group_norm_forward{{
           return group_norm_backward.results(b.grad(), input, weight, b.result(1), b.needs(0), b.needs(1) || b.needs(2),
                                              groups, eps);
         },
+    .flops = flops::per_element<5>,
 }};
 
 const Op group_norm_backward{{
@@ -301,6 +306,7 @@ const Op group_norm_backward{{
               reshape(weighted_by_channel(g, weight), grouped), reshape(widened(input), grouped), {2}, eps);
           return channel_gradients(grad_input, g, reshape(normalized, g.sizes()), input.sizes());
         },
+    .flops = flops::per_element<8>,
 }};
 
 const Op instance_norm{{
@@ -382,6 +388,7 @@ const Op layer_norm_forward{{
           return layer_norm_backward.results(b.grad(), input, weight, b.result(1), b.needs(0), b.needs(1) || b.needs(2),
                                              dims, centres, eps);
         },
+    .flops = flops::per_element<7>,
 }};
 
 const Op layer_norm_backward{{
@@ -402,6 +409,7 @@ const Op layer_norm_backward{{
       const Ints shape = input.sizes().last(dims);
       return {grad_input, sum_to_size(g * normalized, shape), sum_to_size(g, shape)};
     },
+    .flops = flops::per_element<12>,
 }};
 
 const Op rms_norm{{

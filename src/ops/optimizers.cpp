@@ -3,6 +3,7 @@
 #include "ops/optimizers.h"
 
 #include "dispatch/writes.h"
+#include "ops/flops.h"
 
 namespace rushlight::ops {
 namespace {
@@ -73,6 +74,7 @@ const Op sgd_step{{
         "A step of gradient descent. There are no buffers without momentum; those that fresh lists have no values yet.",
     .traits = Internal | NoGradient,
     .check = check_sgd,
+    .flops = flops::per_element<4>,
 }};
 
 const Op adam_step{{
@@ -82,6 +84,7 @@ const Op adam_step{{
     .doc = "A step of Adam, which also adds 1 to each count of steps. It is AMSGrad unless max_exp_avg_sqs is empty.",
     .traits = Internal | NoGradient,
     .check = check_adam,
+    .flops = flops::per_element<12>,
 }};
 
 }  // namespace rushlight::ops

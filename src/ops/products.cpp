@@ -7,6 +7,7 @@
 #include "ops/complex.h"
 #include "ops/copy.h"
 #include "ops/creation.h"
+#include "ops/flops.h"
 #include "ops/joining.h"
 #include "ops/logic.h"
 #include "ops/precision.h"
@@ -116,6 +117,7 @@ const Op matmul{{
           check_factors(input, other);
           return complex_product(input, other, [](const Tensor& a, const Tensor& b) { return matmul(a, b); });
         },
+    .flops = flops::matrix_product,
 }};
 
 const Op linear{{
@@ -164,6 +166,7 @@ const Op affine{{
           const Tensor result = matmul(input, t(weight));
           return bias.defined() ? result + bias : result;
         },
+    .flops = flops::matrix_product,
 }};
 
 const Op mm{{

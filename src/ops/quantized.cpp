@@ -8,6 +8,7 @@
 #include "ops/convolution.h"
 #include "ops/copy.h"
 #include "ops/extremes.h"
+#include "ops/flops.h"
 #include "ops/format.h"
 #include "ops/products.h"
 #include "ops/reshape.h"
@@ -167,6 +168,7 @@ const Op int8_layer_kernel{{
           return empty_in(arrangement, model.sizes(), layer.output_scale ? DType::UInt8 : DType::Float32,
                           layer.input.device());
         },
+    .flops = flops::layer,
 }};
 
 const Op dynamic_int8_linear{{

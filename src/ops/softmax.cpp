@@ -7,6 +7,7 @@
 #include "ops/complex.h"
 #include "ops/exponential.h"
 #include "ops/extremes.h"
+#include "ops/flops.h"
 #include "ops/logic.h"
 #include "ops/precision.h"
 #include "ops/sum.h"
@@ -53,6 +54,7 @@ const Op plain_softmax{{
     .saves = "result",
     .gradient = [](const Backward& b, const Tensor& /*input*/,
                    int64_t dim) { return softmax_backward(b.grad(), b.result(), dim); },
+    .flops = flops::per_element<5>,
 }};
 
 const Op plain_log_softmax{{
@@ -62,6 +64,7 @@ const Op plain_log_softmax{{
     .saves = "result",
     .gradient = [](const Backward& b, const Tensor& /*input*/,
                    int64_t dim) { return log_softmax_backward(b.grad(), b.result(), dim); },
+    .flops = flops::per_element<5>,
 }};
 
 const Op softmax_backward{{
@@ -70,6 +73,7 @@ const Op softmax_backward{{
     .shape = empty_gradient,
     .composite = [](const Tensor& grad, const Tensor& output,
                     int64_t dim) { return output * (grad - sum(grad * output, dim, true)); },
+    .flops = flops::per_element<4>,
 }};
 
 const Op log_softmax_backward{{
@@ -78,6 +82,7 @@ const Op log_softmax_backward{{
     .shape = empty_gradient,
     .composite = [](const Tensor& grad, const Tensor& output,
                     int64_t dim) { return grad - exp(output) * sum(grad, dim, true); },
+    .flops = flops::per_element<4>,
 }};
 
 const Op logsumexp{{

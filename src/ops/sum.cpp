@@ -3,6 +3,7 @@
 
 #include "ops/arithmetic.h"
 #include "ops/complex.h"
+#include "ops/flops.h"
 #include "ops/logic.h"
 #include "ops/nansum.h"
 #include "ops/precision.h"
@@ -85,6 +86,7 @@ const Op sum{{
     .shape = empty_total,
     .gradient = spread,
     .on_complex = total_of_parts<sum>,
+    .flops = flops::per_element<1>,
 }};
 
 const Op sum_to_size{{
@@ -122,6 +124,7 @@ const Op mean{{
           return spread(length > 1 ? grad / length : grad, input, dim);
         },
     .on_complex = total_of_parts<mean>,
+    .flops = flops::per_element<1>,
 }};
 
 const Op nanmean{{

@@ -1,5 +1,8 @@
 """Automatic differentiation."""
 
+import importlib as _importlib
+import types as _types
+
 from rushlight.autograd import anomaly_mode, function, functional, grad_mode, graph
 from rushlight.autograd._passes import backward, grad
 from rushlight.autograd._variable import Variable
@@ -27,3 +30,10 @@ __all__ = [
     "set_detect_anomaly",
     "set_grad_enabled",
 ]
+
+
+def __getattr__(name: str) -> _types.ModuleType:
+    """Loads the profiler on first use."""
+    if name not in ("profiler", "profiler_util"):
+        raise AttributeError(f"module 'rushlight.autograd' has no attribute {name!r}")
+    return _importlib.import_module(f"rushlight.autograd.{name}")

@@ -9,7 +9,7 @@ from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from rushlight import _C
+from rushlight import _C, _spans
 from rushlight._C import Tensor
 from rushlight.nn.modules._hooks import Hook, Hooks, add_hook
 from rushlight.nn.parameter import _clear_gradients
@@ -38,6 +38,11 @@ def _with_step_hooks(step: Hook) -> Hook:
     @functools.wraps(step)
     def hooked(*args: Any, **kwargs: Any) -> Any:
         optimizer = args[0]
+        if _C._is_profiling():
+            from rushlight.profiler import _models
+
+            if id(optimizer) not in _models.stepping:
+                return _models.profiled_step(hooked, *args, **kwargs)
         before = [*_global_pre_hooks.values(), *optimizer._hooks("step_pre").values()]
         after = [*optimizer._hooks("step_post").values(), *_global_post_hooks.values()]
         if not (before or after) or id(optimizer) in _stepping:
@@ -121,6 +126,12 @@ class Optimizer:
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Drops every parameter's gradient, or fills it with zeros."""
+        if not _C._is_profiling():
+            return self._zero_grad(set_to_none)
+        with _spans.Span(_spans.OPTIMIZER, f"Optimizer.zero_grad#{type(self).__name__}.zero_grad"):
+            return self._zero_grad(set_to_none)
+
+    def _zero_grad(self, set_to_none: bool) -> None:
         for group in self.param_groups:
             _clear_gradients(group["params"], set_to_none)
 

@@ -57,7 +57,11 @@ class Collective final : public Task {
  public:
   /// `peers` are the other ranks that take part.
   Collective(std::shared_ptr<Channel> channel, const Terms& terms, std::vector<int> peers, Seconds timeout)
-      : Task(name_of(terms.kind), std::move(channel)), terms_(terms), peers_(std::move(peers)), timeout_(timeout) {}
+      : Task(name_of(terms.kind), std::move(channel),
+             terms.numel && terms.dtype ? *terms.numel * itemsize(*terms.dtype) : 0),
+        terms_(terms),
+        peers_(std::move(peers)),
+        timeout_(timeout) {}
 
   // To be filled before the task starts.
   Buffers buffers;

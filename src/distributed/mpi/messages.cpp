@@ -12,7 +12,10 @@ constexpr int kLargestTag = 1 << 29;
 class Message : public Task {
  public:
   Message(const char* name, std::shared_ptr<Channel> channel, const Tensor& tensor, int tag)
-      : Task(name, std::move(channel)), dtype_(tensor.dtype()), numel_(tensor.numel()), tag_(tag) {
+      : Task(name, std::move(channel), tensor.numel() * tensor.itemsize()),
+        dtype_(tensor.dtype()),
+        numel_(tensor.numel()),
+        tag_(tag) {
     check<ErrorKind::Value>(tag >= 0 && tag <= kLargestTag, "a tag must be from 0 to ", kLargestTag, ", but got ", tag);
   }
 

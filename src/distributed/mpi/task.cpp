@@ -9,6 +9,9 @@ namespace {
 
 constexpr Seconds kInterruptInterval{0.05};
 
+/// Without the rank and the tag that a message's name has.
+std::string_view kind_of(std::string_view name) { return name.substr(0, name.find(' ')); }
+
 }  // namespace
 
 std::string name_ranks(std::span<const int> ranks) {
@@ -22,6 +25,8 @@ Channel::~Channel() {
 }
 
 void Task::wait(std::optional<Seconds> limit) {
+  Span span;
+  if (is_observed(Spans)) span.open({SpanKind::Communication, text("wait for ", kind_of(name_))});
   const Clock::time_point start = Clock::now();
   if (!has_ended_) Engine::get().check_process();
   if (!is_awaited_) {
@@ -61,6 +66,8 @@ bool Task::poll(Library& library) {
 void Task::end(const std::string& failure) {
   failure_ = failure;
   conclude(failure);
+  if (is_observed(Spans))
+    observer->note_background(text("mpi:", kind_of(name_)), started_, {.bytes = static_cast<double>(bytes_)});
   {
     const std::scoped_lock lock(mutex_);
     has_ended_ = true;

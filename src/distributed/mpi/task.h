@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/function_ref.h"
+#include "core/observer.h"
 #include "distributed/mpi/library.h"
 #include "distributed/process_group.h"
 
@@ -51,7 +52,9 @@ class Task : public Work {
     std::span<const int> peers;
   };
 
-  Task(std::string name, std::shared_ptr<Channel> channel) : name_(std::move(name)), channel_(std::move(channel)) {}
+  /// `bytes` is the size of its tensor, for the profiler.
+  Task(std::string name, std::shared_ptr<Channel> channel, int64_t bytes = 0)
+      : name_(std::move(name)), channel_(std::move(channel)), bytes_(bytes) {}
 
   bool is_completed() const final { return has_ended_; }
   void wait(std::optional<Seconds> limit = {}) final;
@@ -92,6 +95,8 @@ class Task : public Work {
 
   std::string name_;
   std::shared_ptr<Channel> channel_;
+  int64_t bytes_;
+  int64_t started_ = steady_nanoseconds();
   std::vector<Request> requests_;
   std::atomic<Clock::time_point> waiting_since_;
   std::atomic<bool> is_awaited_ = false;

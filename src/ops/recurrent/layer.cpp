@@ -1,6 +1,7 @@
 #include "ops/recurrent/layer.h"
 
 #include "dispatch/call.h"
+#include "ops/flops.h"
 #include "ops/recurrent/packing.h"
 #include "ops/recurrent/unrolled.h"
 
@@ -95,6 +96,14 @@ void check_gradients(Args args) {
     check(grads.needed[slot] == 0 || args[slot].is_tensor(), "argument ", slot, " is None, and so has no gradient");
 }
 
+/// So many products of each weight with every row of the packed batch.
+template <int Products>
+double layer_flops(Args args, TensorList /*results*/) {
+  const RecurrentLayer layer(args);
+  return 2 * Products * static_cast<double>(layer.rows()) *
+         (flops::elements(layer.weight_ih) + flops::elements(layer.weight_hh) + flops::elements(layer.weight_hr));
+}
+
 }  // namespace
 
 RecurrentLayer::RecurrentLayer(Args args)
@@ -142,6 +151,7 @@ const Op recurrent_layer{{
           results.resize(results.size() + RecurrentLayer::kKept);
           return results;
         },
+    .flops = layer_flops<1>,
 }};
 
 const Op recurrent_layer_backward{{
@@ -161,6 +171,7 @@ const Op recurrent_layer_backward{{
           return results;
         },
     .composite = [](Args args) { return unroll_backward(RecurrentLayer(args), RecurrentGradients(args)); },
+    .flops = layer_flops<2>,
 }};
 
 }  // namespace rushlight::ops

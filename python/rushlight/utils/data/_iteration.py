@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from typing import TYPE_CHECKING, Any, Self
 
-from rushlight import cuda
+from rushlight import _C, _spans, cuda
 from rushlight.utils.data._fetching import Fetcher
 from rushlight.utils.data._utils.pin_memory import pin_memory
 from rushlight.utils.data.sampler import _draw_seed
@@ -34,6 +34,12 @@ class _BaseDataLoaderIter:
         return self
 
     def __next__(self) -> Any:
+        if not _C._is_profiling():
+            return self._next_batch()
+        with _spans.Span(_spans.LOADER, f"enumerate(DataLoader)#{type(self).__name__}.__next__"):
+            return self._next_batch()
+
+    def _next_batch(self) -> Any:
         raise NotImplementedError
 
     def __len__(self) -> int:
@@ -50,5 +56,5 @@ class _SingleProcessDataLoaderIter(_BaseDataLoaderIter):
         super().__init__(loader)
         self._fetcher = Fetcher(loader._recipe())
 
-    def __next__(self) -> Any:
+    def _next_batch(self) -> Any:
         return self._delivered(self._fetcher.fetch(next(self._requests)))

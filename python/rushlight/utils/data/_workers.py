@@ -161,7 +161,7 @@ class _MultiProcessingDataLoaderIter(_BaseDataLoaderIter):
             self._asked.append(worker)
             return
 
-    def __next__(self) -> Any:
+    def _next_batch(self) -> Any:
         if self._owner != os.getpid():
             raise RuntimeError("this iterator's workers belong to the process that made it. Call iter(loader) again.")
         while self._asked:
