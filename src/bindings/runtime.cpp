@@ -6,6 +6,7 @@
 #include "cpu/backend.h"
 #include "cpu/engine.h"
 #include "cpu/onednn/onednn.h"
+#include "cpu/peak.h"
 #include "dispatch/backlog.h"
 #include "dispatch/modes.h"
 
@@ -73,6 +74,7 @@ const Part part([](nb::module_& module) {
       },
       nb::arg("d"), "Sets the dtype that Python floats give.");
   module.def("_instruction_set", cpu::instruction_set);
+  module.def("_measure_peak_flops", cpu::measure_peak_flops);
   module.def("_onednn_version", cpu::onednn::version);
   module.def("_allows_winograd", [] { return cpu::allows_winograd.load(); });
   module.def("_allow_winograd", [](bool allowed) {
