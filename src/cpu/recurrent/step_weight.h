@@ -9,6 +9,9 @@ namespace rushlight::cpu {
 /// The fewest steps that repay packing.
 inline constexpr int64_t kFewestPackedSteps = 3;
 
+/// A weight of this size stays in the L2 cache from one step to the next. Measured on Zen 3.
+inline constexpr int64_t kCachedWeightBytes = 320 << 10;
+
 /// How many threads a product of `rows` rows by this many weights can keep busy.
 int64_t threads_for_step(int64_t rows, int64_t weights);
 
