@@ -30,7 +30,7 @@ struct Block {
 class Attention {
  public:
   explicit Attention(Args args)
-      : dtype_(args[0].tensor().dtype()),
+      : dtype_(compute_dtype(args[0].tensor().dtype())),
         shape_(args[0].tensor().sizes()),
         matrices_(shape_[0] * args[1].tensor().size(1)),
         rows_(product(shape_.first(3)) / matrices_),

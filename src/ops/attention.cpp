@@ -1,8 +1,8 @@
 // Scaled dot-product attention.
 //
-// The internal operators take [batch, heads, positions, features] in float32 or float64. Keys and values may have
-// fewer heads than queries, each of which then serves a run of them. A mask is added to the scores, and has their
-// shape.
+// The internal operators take [batch, heads, positions, features], and compute 16-bit floats in float32. Keys and
+// values may have fewer heads than queries, each of which then serves a run of them. A mask is added to the scores,
+// and has their shape and dtype.
 #include "ops/attention.h"
 
 #include <algorithm>
@@ -52,7 +52,7 @@ Tensor summed_by_group(const Tensor& grad, int64_t heads) {
 
 /// A query that may see no key gets weights of zero.
 Tensor weights_of(const Tensor& query, const Tensor& key, const Tensor& mask, double scale, bool is_causal) {
-  Tensor scores = matmul(query, flipped(ungrouped(key, query.size(1)))) * scale;
+  Tensor scores = matmul(widened(query), flipped(ungrouped(widened(key), query.size(1)))) * scale;
   if (mask.defined()) scores = scores + mask;
   if (is_causal) scores = where(tril(ones(scores.sizes().last(2), DType::Bool, scores.device())), scores, kHidden);
   const Tensor is_blind = all(eq(scores, kHidden), -1, true);
@@ -79,9 +79,9 @@ void check_heads(const Tensor& query, const Tensor& key, const Tensor& value, co
                    query.size(1) % key.size(1) == 0 && (!mask.defined() || mask.sizes() == score_shape(query, key));
   check(fit, "the query ", query.sizes(), ", key ", key.sizes(), " and value ", value.sizes(),
         " do not fit together or the mask");
-  check(is_floating(dtype) && dtype == compute_dtype(dtype) && key.dtype() == dtype && value.dtype() == dtype &&
-            (!mask.defined() || mask.dtype() == dtype),
-        "expected float32 throughout, or float64");
+  check(is_floating(dtype) && key.dtype() == dtype && value.dtype() == dtype &&
+            (!mask.defined() || mask.dtype() == compute_dtype(dtype)),
+        "expected one floating-point dtype throughout, and a mask of the dtype that it computes in");
 }
 
 void check_arguments(const Tensor& query, const Tensor& key, const Tensor& value, const Tensor& mask, double dropout_p,
@@ -141,14 +141,16 @@ Tensor attend(const Tensor& query, const Tensor& key, const Tensor& value, const
   const auto heads_of = [](const Tensor& x) { return x.dim() > 2 ? x.size(-3) : 1; };
   const int64_t groups = heads_of(key) == heads_of(value) ? heads_of(key) : heads;
   const auto by_group = [&](const Tensor& x) {
-    return in_four_dims(widened(heads_of(x) > 1 ? ungrouped(x, groups) : x), batch, groups);
+    return in_four_dims(heads_of(x) > 1 ? ungrouped(x, groups) : x, batch, groups);
   };
-  const Tensor q = in_four_dims(widened(query), batch, heads);
+  const Tensor q = in_four_dims(query, batch, heads);
   const Tensor k = by_group(key);
   const Tensor v = by_group(value);
   Tensor mask;
-  if (attn_mask.defined())
-    mask = in_four_dims(additive_mask(attn_mask, with_matrix(batch, q.size(2), k.size(2)), q.dtype()), batch, heads);
+  if (attn_mask.defined()) {
+    const Dims scores = with_matrix(batch, q.size(2), k.size(2));
+    mask = in_four_dims(additive_mask(attn_mask, scores, compute_dtype(q.dtype())), batch, heads);
+  }
   Tensor seed;
   if (dropout_p > 0)
     seed = fill_integers(empty(Ints(), DType::Int64, q.device()), 0, std::numeric_limits<int64_t>::max());
@@ -156,16 +158,16 @@ Tensor attend(const Tensor& query, const Tensor& key, const Tensor& value, const
 
   // A mask's gradient has the size of the scores, so tiles would save nothing.
   const bool is_tiled = q.numel() > 0 && k.numel() > 0 && v.numel() > 0 && !(mask.defined() && mask.requires_grad());
-  Tensor output =
-      is_tiled ? attention(q, k, v, mask, seed, dropout_p, scale, is_causal)
-               : matmul(after_dropout(weights_of(q, k, mask, scale, is_causal), dropout_p, seed), ungrouped(v, heads));
+  Tensor output = is_tiled ? attention(q, k, v, mask, seed, dropout_p, scale, is_causal)
+                           : matmul(after_dropout(weights_of(q, k, mask, scale, is_causal), dropout_p, seed),
+                                    ungrouped(widened(v), heads));
   if (batch.size() != 2) output = reshaped_copy(output, with_matrix(batch, q.size(2), v.size(3)));
   // PyTorch's result follows the query's strides only where its fused kernel runs, and programs call view on it.
   const bool keeps_order = dropout_p == 0 && q.size(3) == v.size(3) && query.dim() == 4 && key.dim() == 4 &&
                            value.dim() == 4 && query.stride(3) == 1 && key.stride(3) == 1 && value.stride(3) == 1 &&
                            key.size(0) == query.size(0) && (enable_gqa || key.size(1) == query.size(1));
   // Elsewhere they may also change it in place, so it must not be the tensor that the gradient reads.
-  const bool is_saved = is_tiled && batch.size() == 2 && output.requires_grad() && output.dtype() == query.dtype();
+  const bool is_saved = is_tiled && batch.size() == 2 && output.requires_grad();
   if (!keeps_order) output = is_saved ? reshaped_copy(output, output.sizes()) : contiguous(output);
   return in_dtype(output, query.dtype());
 }
@@ -203,7 +205,8 @@ const Op attention{{
     .shape = [](const Tensor& query, const Tensor& key, const Tensor& value, const Tensor& mask) -> Tensors {
       check_heads(query, key, value, mask);
       return {empty_in_order_of(query, value.size(3)),
-              Tensor::empty(with_matrix(query.sizes().first(2), query.size(2), 2), query.dtype(), query.device())};
+              Tensor::empty(with_matrix(query.sizes().first(2), query.size(2), 2), compute_dtype(query.dtype()),
+                            query.device())};
     },
     .saves = "query, key, value, mask, seed, output, statistics",
     .gradient =
@@ -226,12 +229,18 @@ const Op attention_backward{{
     },
     .composite = [](const Tensor& query, const Tensor& key, const Tensor& value, const Tensor& mask, const Tensor& seed,
                     double dropout_p, double scale, bool is_causal, const Tensor& grad) -> Tensors {
-      const Tensor weights = weights_of(query, key, mask, scale, is_causal);
-      const Tensor of_weights = after_dropout(matmul(grad, flipped(ungrouped(value, query.size(1)))), dropout_p, seed);
+      const Tensor q = widened(query);
+      const Tensor k = widened(key);
+      const Tensor g = widened(grad);
+      const Tensor weights = weights_of(q, k, mask, scale, is_causal);
+      const Tensor of_weights =
+          after_dropout(matmul(g, flipped(ungrouped(widened(value), q.size(1)))), dropout_p, seed);
       const Tensor of_scores = softmax_backward(of_weights, weights, -1) * scale;
-      return {matmul(of_scores, ungrouped(key, query.size(1))),
-              summed_by_group(matmul(flipped(of_scores), query), key.size(1)),
-              summed_by_group(matmul(flipped(after_dropout(weights, dropout_p, seed)), grad), key.size(1))};
+      Tensors grads{matmul(of_scores, ungrouped(k, q.size(1))),
+                    summed_by_group(matmul(flipped(of_scores), q), k.size(1)),
+                    summed_by_group(matmul(flipped(after_dropout(weights, dropout_p, seed)), g), k.size(1))};
+      for (Tensor& each : grads) each = in_dtype(each, query.dtype());
+      return grads;
     },
     .flops = attention_flops<3, 2>,
 }};

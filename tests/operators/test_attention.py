@@ -106,6 +106,35 @@ def test_dropout_uses_one_mask_for_both_passes_and_for_higher_orders(is_causal):
         assert_matches(differentiate(rushlight, arrays, "float64", create_graph=create_graph, **options), want)
 
 
+@pytest.mark.parametrize("dtype, error", [("bfloat16", 2**-8), ("float16", 2**-11)])
+@pytest.mark.parametrize("queries, keys", [(3, 300), (300, 300), (100, 290)])
+def test_16_bit_floats_are_rounded_once_however_many_tiles_there_are(dtype, error, queries, keys):
+    arrays = random_arrays(np.random.default_rng(keys), queries, keys)
+    arrays = [torch.tensor(array).to(getattr(torch, dtype)).double().numpy() for array in arrays]
+    options = {"is_causal": queries > 3, "enable_gqa": True}
+    output, grads = differentiate(rushlight, arrays, dtype, **options)
+    exact, exact_grads = differentiate(torch, arrays, "float64", **options)
+    for ours, theirs in zip((output, *grads), (exact, *exact_grads), strict=True):
+        assert ours.dtype == getattr(rushlight, dtype)
+        wanted = theirs.detach().numpy()
+        assert np.linalg.norm(ours.detach().double().numpy() - wanted) < error * np.linalg.norm(wanted)
+
+
+@pytest.mark.parametrize("is_causal", [False, True])
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_spare_threads_split_a_head_and_change_no_bit(is_causal, dtype):
+    arrays = [array[:1] for array in random_arrays(np.random.default_rng(1), 610, 700, heads=2, groups=1)]
+    before, results = rushlight.get_num_threads(), []
+    try:
+        for threads in (1, 5):
+            rushlight.set_num_threads(threads)
+            output, grads = differentiate(rushlight, arrays, dtype, is_causal=is_causal, dropout_p=0.1, enable_gqa=True)
+            results.append([output, *grads])
+    finally:
+        rushlight.set_num_threads(before)
+    assert all(map(rushlight.equal, *results))
+
+
 def test_a_nan_reaches_only_the_queries_that_see_it():
     q, k = rushlight.ones(2, 300, 4).unbind()
     k[280, 0] = float("nan")
