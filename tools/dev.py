@@ -69,6 +69,13 @@ def bench(arguments: list[str]) -> None:
     become_python("-m", "rushlight", "bench", name, f"--json={report}.json", f"--markdown={report}.md", *options)
 
 
+def autoprof(arguments: list[str]) -> None:
+    """Time operators beside PyTorch's, and write the report to build/bench. Arguments go to `rushlight autoprof`."""
+    prepare("test", peer=True)
+    report = BUILD / "bench" / "autoprof"
+    become_python("-m", "rushlight", "autoprof", f"--csv={report}.csv", f"--markdown={report}.md", *arguments)
+
+
 def python(arguments: list[str]) -> None:
     """Run a Python that imports this checkout's Rushlight, and has what the examples need."""
     prepare("demo", "examples", mpi=True)
@@ -106,6 +113,7 @@ WITH_ARGUMENTS: dict[str, Callable[[list[str]], None]] = {
     "test": test,
     "test-cuda": test_cuda,
     "bench": bench,
+    "autoprof": autoprof,
     "python": python,
 }
 PLAIN: dict[str, Callable[[], None]] = {

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import rushlight
 from rushlight import _alias, _im2rec
+from rushlight._autoprof import command as autoprof
 from rushlight._bench import (
     bfloat16,
     chart,
@@ -106,6 +107,7 @@ def _parser() -> argparse.ArgumentParser:
     ):
         places.add_argument(flag, dest="place", action="store_const", const=place, help=f"show only {what}")
     _im2rec.add_options(commands.add_parser("im2rec", help="pack images into a RecordIO file"), _positive)
+    autoprof.add_options(commands.add_parser("autoprof", help="time operators beside PyTorch's"), _positive, _fraction)
     bench = commands.add_parser("bench", help="measure against PyTorch and NumPy")
     benchmarks = bench.add_subparsers(dest="benchmark", required=True)
 
@@ -226,7 +228,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             print(f"{name + ':':<17}{value}")
         return 0
     try:
-        return _im2rec.run(options) if options.command == "im2rec" else _bench(options)
+        return {"im2rec": _im2rec.run, "autoprof": autoprof.run, "bench": _bench}[options.command](options)
     except (BenchmarkError, ValueError, OSError) as error:
         print(f"rushlight: error: {error}", file=sys.stderr)
         return 2

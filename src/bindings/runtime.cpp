@@ -53,6 +53,15 @@ void force_engine(const std::string& name) {
   cpu::forced_engine = static_cast<cpu::Engine>(found - kNames.begin());
 }
 
+/// For the signature of each pointwise record, whether it takes only integers.
+nb::dict pointwise_signatures() {
+  nb::dict signatures;
+  for (const Op* op : all_ops()) {
+    if (op->has(Pointwise)) signatures[op->signature] = op->has(IntegerOnly);
+  }
+  return signatures;
+}
+
 nb::dict memory_stats() {
   const AllocatorStats stats = allocator_stats();
   nb::dict result;
@@ -86,6 +95,7 @@ const Part part([](nb::module_& module) {
   module.def("_release_cached_memory", release_cached_memory);
   module.def("_layout_conversions", Storage::conversion_count);
   module.def("_has_hidden_layout", [](const Tensor& tensor) { return tensor.storage().layout().has_value(); });
+  module.def("_pointwise_signatures", pointwise_signatures);
   module.def("_operator_parameters", operator_parameters);
   module.def("_operator_signatures", operator_signatures, nb::arg("with_gradient_only") = false);
   module.def(

@@ -61,6 +61,10 @@ class Side:
         with self._process:
             self._process.kill()
 
+    def exit_status(self) -> int:
+        """Waits for the worker's end. A negative status is the signal that ended it."""
+        return self._process.wait()
+
     def call(self, method: str, *arguments: object) -> Any:
         """Wakes the worker to run one of the methods in worker.py, and returns the result."""
         process = self._process
