@@ -1,14 +1,11 @@
 #include "core/storage.h"
 
-#include <algorithm>
-#include <cstring>
-
 #include "core/device_backend.h"
 #include "core/error.h"
+#include "core/host_layout.h"
 #include "core/observer.h"
 #include "core/shape.h"
 #include "core/spare_blocks.h"
-#include "core/threads.h"
 
 namespace rushlight {
 namespace {
@@ -34,41 +31,12 @@ void observe_end_of_inline_data(Storage* storage) {
   }
 }
 
-template <size_t Itemsize>
-void restore_plain_order(std::byte* plain, const std::byte* hidden, int64_t batch, const Layout& layout) {
-  constexpr int64_t kTile = 16;
-  const int64_t channels = layout.channels;
-  const int64_t positions = layout.positions;
-  const int64_t bands = ceil_div(channels, kTile);
-  parallel_for(batch * bands, grain_for(kTile * positions), [&](int64_t begin, int64_t end) {
-    for (int64_t item = begin; item < end; ++item) {
-      const int64_t image = item / bands * channels * positions;
-      const int64_t first = item % bands * kTile;
-      for (int64_t start = 0; start < positions; start += kTile) {
-        for (int64_t c = first; c < std::min(channels, first + kTile); ++c) {
-          for (int64_t p = start; p < std::min(positions, start + kTile); ++p) {
-            std::memcpy(plain + (image + c * positions + p) * Itemsize, hidden + (image + p * channels + c) * Itemsize,
-                        Itemsize);
-          }
-        }
-      }
-    }
-  });
-}
-
 void undo_layout(Storage& to, Storage& from, const Layout& layout) {
   const ObservedWork work(to.device(), {.bytes = 2 * static_cast<double>(to.bytes())});
-  if (to.device().type != DeviceType::CPU) {
+  if (to.device().type == DeviceType::CPU) {
+    undo_layout_on_host(to, from, layout);
+  } else {
     backend_of(to.device()).undo_layout(to, from, layout);
-    return;
-  }
-  const int64_t batch = to.bytes() / (layout.channels * layout.positions * layout.itemsize);
-  switch (layout.itemsize) {
-    case 1: restore_plain_order<1>(to.data(), from.data(), batch, layout); break;
-    case 2: restore_plain_order<2>(to.data(), from.data(), batch, layout); break;
-    case 4: restore_plain_order<4>(to.data(), from.data(), batch, layout); break;
-    case 8: restore_plain_order<8>(to.data(), from.data(), batch, layout); break;
-    default: restore_plain_order<16>(to.data(), from.data(), batch, layout); break;
   }
 }
 
