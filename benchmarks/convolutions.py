@@ -33,11 +33,18 @@ LAYERS = [
     (512, 512, 7, 3, 1, 1),
     (48, 64, 35, 5, 1, 1),
     (24, 72, 56, 1, 1, 1),
+    (480, 20, 1, 1, 1, 1),
     (128, 128, 56, 3, 1, 32),
+    (256, 256, 28, 3, 1, 32),
+    (512, 512, 28, 3, 2, 32),
     (512, 512, 14, 3, 1, 32),
+    (1024, 1024, 7, 3, 1, 32),
+    (96, 96, 112, 3, 2, 96),
     (144, 144, 56, 3, 1, 144),
+    (672, 672, 14, 5, 1, 672),
+    (96, 96, 56, 7, 1, 96),
 ]
-ENGINES = ("onednn", "direct", "winograd", "automatic")
+ENGINES = ("onednn", "direct", "winograd", "sliding", "automatic")
 
 
 def channels_last(*shape: int) -> rushlight.Tensor:
@@ -47,7 +54,7 @@ def channels_last(*shape: int) -> rushlight.Tensor:
 def passes(batch: int, layer: tuple[int, ...], engines: list[str]) -> tuple[float, list[Callable[[str], object]]]:
     """The operations in one pass, and a function of the engine's name for each pass."""
     inputs, outputs, side, kernel, stride, groups = layer
-    options = ((stride, stride), (kernel // 2, kernel // 2), (1, 1), groups)
+    options = ((stride, stride), ((kernel - 1) // 2 if kernel > stride else 0,) * 2, (1, 1), groups)
     x, w = channels_last(batch, inputs, side, side), channels_last(outputs, inputs // groups, kernel, kernel)
     grad = ops._convolution(x, w, None, *options)
     rectified, line, packed = x.relu(), rushlight.ones(outputs), {}
@@ -60,6 +67,16 @@ def passes(batch: int, layer: tuple[int, ...], engines: list[str]) -> tuple[floa
         lambda _: ops._convolution_weight_gradient(grad, x, w.shape, *options),
         lambda engine: ops._fused_convolution(rectified, w, packed[engine], *options, line, line, None, "relu"),
     ]
+
+
+def suits(engine: str, layer: tuple[int, ...]) -> bool:
+    inputs, outputs, _, kernel, stride, groups = layer
+    narrowest = min(inputs, outputs) // groups
+    return {
+        "direct": groups == 1 or narrowest >= 16,
+        "winograd": (kernel, stride, groups) == (3, 1, 1),
+        "sliding": kernel > 1 and narrowest <= 32,
+    }.get(engine, True)
 
 
 def best_seconds(function: Callable[[str], object], engines: list[str], rounds: int) -> dict[str, float]:
@@ -84,8 +101,7 @@ def main() -> None:
     print("| --- " * (2 + len(ENGINES)) + "|")
     for batch in arguments.batches:
         for layer in LAYERS:
-            suits_winograd = layer[3:] == (3, 1, 1)
-            engines = [engine for engine in ENGINES if engine != "winograd" or suits_winograd]
+            engines = [engine for engine in ENGINES if suits(engine, layer)]
             work, functions = passes(batch, layer, engines)
             times = [best_seconds(function, engines, arguments.rounds) for function in functions]
             cells = [

@@ -47,7 +47,8 @@ nb::list operator_parameters() {
 }
 
 void force_engine(const std::string& name) {
-  static constexpr auto kNames = std::to_array<std::string_view>({"automatic", "onednn", "direct", "winograd"});
+  static constexpr auto kNames =
+      std::to_array<std::string_view>({"automatic", "onednn", "direct", "winograd", "sliding"});
   const auto* found = std::ranges::find(kNames, name);
   check<ErrorKind::Value>(found != kNames.end(), "there is no engine named '", name, "'");
   cpu::forced_engine = static_cast<cpu::Engine>(found - kNames.begin());

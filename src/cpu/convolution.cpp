@@ -5,8 +5,8 @@
 
 #include "core/threads.h"
 #include "cpu/backend.h"
-#include "cpu/conv/depthwise.h"
 #include "cpu/conv/direct.h"
+#include "cpu/conv/sliding.h"
 #include "cpu/conv/strips.h"
 #include "cpu/conv/volumes.h"
 #include "cpu/conv/winograd.h"
@@ -17,26 +17,48 @@
 namespace rushlight::cpu {
 namespace {
 
-Engine best_engine(const ConvShape& shape, ConvPass pass, bool is_fused) {
-  // With fewer channels in a group, gathering or transforming the input takes longer than multiplying it, and
-  // benchmarks/convolutions.py shows oneDNN ahead.
+/// With fewer channels in a group, gathering or transforming the input takes longer than multiplying it.
+bool is_wide(const ConvShape& shape) {
   constexpr int64_t kFewestChannels = 32;
-  const bool is_wide = std::min(shape.group_inputs(), shape.group_outputs()) >= kFewestChannels;
-  if (is_wide && allows_winograd && winograd_can_compute(shape) && winograd_pays(shape)) return Engine::Winograd;
+  // Groups are gathered one by one, from a part of each pixel.
+  constexpr int64_t kFewestInGroups = 64;
+  return std::min(shape.group_inputs(), shape.group_outputs()) >=
+         (shape.groups > 1 && shape.taps() > 1 ? kFewestInGroups : kFewestChannels);
+}
+
+/// The best of our own implementations.
+Engine own_engine(const ConvShape& shape, ConvPass pass) {
+  if (is_wide(shape))
+    return allows_winograd && winograd_can_compute(shape) && winograd_pays(shape) ? Engine::Winograd : Engine::Direct;
+  if (pass == ConvPass::Output && suits_strips(shape)) return Engine::Direct;
+  return suits_sliding(shape) ? Engine::Sliding : Engine::Direct;
+}
+
+/// Whether benchmarks/convolutions.py shows our implementation ahead of oneDNN.
+bool beats_library(Engine engine, const ConvShape& shape, ConvPass pass, bool is_fused) {
+  if (engine == Engine::Winograd) return true;
+  if (onednn::is_preferred<float>()) return false;
+  if (engine == Engine::Sliding) return sliding_pays(shape, pass);
+  if (is_wide(shape)) return true;
+  // The library needs a second pass for an epilogue, and longer to start than a layer of single pixels takes.
+  if (shape.groups == 1 && shape.taps() == 1) return is_fused || shape.height.output * shape.width.output == 1;
+  constexpr int64_t kFewestStemOutputs = 32;
+  return pass == ConvPass::Output && suits_strips(shape) && (is_fused || shape.out_channels >= kFewestStemOutputs);
+}
+
+Engine best_engine(const ConvShape& shape, ConvPass pass, bool is_fused) {
+  const Engine own = own_engine(shape, pass);
   if constexpr (onednn::kIsBuilt) {
-    // The library needs a second pass for an epilogue, which takes longer than it gains on these.
-    const bool fuses_well =
-        is_fused && (is_depthwise(shape) || suits_strips(shape) || (shape.groups == 1 && shape.taps() == 1));
-    const bool is_stem = pass == ConvPass::Output && suits_strips(shape) && shape.out_channels >= kFewestChannels;
-    if (!(is_wide || fuses_well || is_stem) || onednn::is_preferred<float>()) return Engine::OneDnn;
+    if (!beats_library(own, shape, pass, is_fused)) return Engine::OneDnn;
   }
-  return Engine::Direct;
+  return own;
 }
 
 /// oneDNN may still decline.
 Engine engine_for(const ConvShape& shape, ConvPass pass, bool is_fused) {
   const Engine forced = shape.batch == 0 || shape.in_channels == 0 ? Engine::Direct : forced_engine.load();
   if (forced == Engine::Automatic) return best_engine(shape, pass, is_fused);
+  if (forced == Engine::Sliding && !can_slide(shape)) return Engine::Direct;
   return forced == Engine::Winograd && !winograd_can_compute(shape) ? Engine::Direct : forced;
 }
 
@@ -54,14 +76,14 @@ void solve(ConvProblem<T> problem) {
   problem.shape = simplified(problem.shape);
   const ConvShape& shape = problem.shape;
   if constexpr (std::is_same_v<T, float>) {
-    const Engine engine = engine_for(shape, problem.pass, false);
-    if (engine == Engine::Winograd) {
-      convolve_by_winograd(problem);
-      return;
-    }
+    Engine engine = engine_for(shape, problem.pass, false);
     if constexpr (onednn::kIsBuilt) {
       if (engine == Engine::OneDnn && onednn::try_convolve(problem)) return;
     }
+    if (engine == Engine::OneDnn) engine = own_engine(shape, problem.pass);
+    if (engine == Engine::Winograd) convolve_by_winograd(problem);
+    if (engine == Engine::Sliding) convolve_by_sliding(problem);
+    if (engine != Engine::Direct) return;
   }
   convolve_directly(problem);
 }
@@ -136,16 +158,17 @@ ConvShape library_share(ConvShape shape) {
 /// Who computes a fused convolution in float32, and from what form of the weight.
 Packing packing_for(const ConvShape& shape) {
   if (shape.batch == 0 || shape.in_channels == 0) return {};
-  const Engine engine = engine_for(shape, ConvPass::Output, true);
-  if (engine == Engine::Winograd) return {engine, winograd_packed_size(shape)};
+  Engine engine = engine_for(shape, ConvPass::Output, true);
   if constexpr (onednn::kIsBuilt) {
     if (engine == Engine::OneDnn) {
       if (const auto format = onednn::weight_format(library_share(shape)))
         return {engine, format->size, format->variant};
     }
   }
-  const PackedFormat format = direct_format(shape);
-  return {Engine::Direct, format.size, format.variant};
+  if (engine == Engine::OneDnn) engine = own_engine(shape, ConvPass::Output);
+  if (engine == Engine::Winograd) return {engine, winograd_packed_size(shape)};
+  const PackedFormat format = engine == Engine::Sliding ? sliding_format(shape) : direct_format(shape);
+  return {engine, format.size, format.variant};
 }
 
 ConvShape shape_to_pack(Args args) {
@@ -160,6 +183,7 @@ void pack(const Tensor& packed, const Tensor& weight, Args args) {
   float* to = packing.open_to_write(packed);
   if (to == nullptr) return;
   if (packing.engine == Engine::Winograd) pack_for_winograd(to, shape, filters.data<float>());
+  if (packing.engine == Engine::Sliding) pack_for_sliding(to, shape, filters.data<float>());
   if (packing.engine == Engine::Direct) pack_directly(to, shape, filters.data<float>());
   if constexpr (onednn::kIsBuilt) {
     if (packing.engine == Engine::OneDnn) onednn::pack_weight(to, library_share(shape), filters.data<float>());
@@ -204,6 +228,7 @@ void convolve_and_finish(const Tensor& result, const Tensor& input, const Tensor
                   problem.packed = ready;
                   if constexpr (std::is_same_v<T, float>) {
                     if (packing.engine == Engine::Winograd) convolve_by_winograd(problem);
+                    if (packing.engine == Engine::Sliding) convolve_by_sliding(problem);
                     if (packing.engine == Engine::OneDnn) solve_in_library(problem);
                   }
                   if (packing.engine == Engine::Direct) convolve_directly(problem);

@@ -11,6 +11,7 @@ enum class Engine : uint8_t {
   OneDnn,
   Direct,
   Winograd,
+  Sliding,
 };
 
 /// For tests and benchmarks. A call that the forced engine cannot compute goes to `Direct`.

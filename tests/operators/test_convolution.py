@@ -115,7 +115,7 @@ def _errors(rng, shape, filters, options, name="conv2d"):
     return [np.abs(got - want).max() / max(np.abs(want).max(), 1) for got, want in zip(*found, strict=True)]
 
 
-@pytest.mark.parametrize("name", ["automatic", "direct", "onednn"])
+@pytest.mark.parametrize("name", ["automatic", "direct", "onednn", "sliding"])
 @pytest.mark.parametrize("threads", [1, 3])
 def test_random_options_match_float64(name, threads):
     rng = np.random.default_rng(threads)
@@ -133,7 +133,7 @@ def test_random_options_match_float64(name, threads):
         assert max(errors) < 3e-6, (shape, filters, options)
 
 
-@pytest.mark.parametrize("name", ["automatic", "direct", "onednn"])
+@pytest.mark.parametrize("name", ["automatic", "direct", "onednn", "sliding"])
 @pytest.mark.parametrize("function", ["conv3d", "conv_transpose1d", "conv_transpose2d", "conv_transpose3d"])
 def test_random_volumes_and_transposes_match_float64(name, function):
     rng = np.random.default_rng(0)
@@ -152,6 +152,59 @@ def test_random_volumes_and_transposes_match_float64(name, function):
         shape, filters = (2, groups * inputs, *sides), (*filters, *kernel)
         with engine(name, threads):
             assert max(_errors(rng, shape, filters, options, function)) < 3e-6, (shape, filters, options)
+
+
+@pytest.mark.parametrize("threads", [1, 2, 5])
+def test_random_layers_with_narrow_groups_match_float64(threads):
+    rng = np.random.default_rng(threads)
+    for _ in range(80):
+        inputs, outputs = rng.choice([(1, 1), (1, 1), (1, 1), (2, 2), (4, 4), (8, 8), (16, 16), (3, 24), (1, 2)])
+        groups = int(rng.integers(1, 80 // outputs + 1))
+        kernel, stride, dilation = (rng.choice(values, 2) for values in (range(1, 10), [1, 1, 2, 3], [1, 1, 1, 2, 3]))
+        reach = (kernel - 1) * dilation
+        padding = rng.integers(0, reach + 2)
+        sides = np.maximum(reach - 2 * padding, 0) + rng.integers(1, [6, 50])
+        options = {"stride": stride.tolist(), "padding": padding.tolist(), "dilation": dilation.tolist()}
+        shape, filters = (rng.integers(1, 4), groups * inputs, *sides), (groups * outputs, inputs, *kernel)
+        with engine("sliding", threads):
+            assert max(_errors(rng, shape, filters, options | {"groups": groups})) < 3e-6, (shape, filters, options)
+
+
+LARGE_NARROW_LAYERS = [
+    ((1, 20, 1, 30001), (20, 1, 1, 31), {"padding": (0, 15), "groups": 20}),
+    ((2, 20, 30001, 1), (20, 1, 4, 1), {"stride": 3, "dilation": 2, "groups": 20}),
+    ((1, 150, 5, 1000), (150, 1, 3, 3), {"stride": 2, "padding": 1, "groups": 150}),
+    ((9, 300, 13, 13), (300, 1, 7, 7), {"padding": 3, "groups": 300}),
+    ((3, 36, 50, 50), (36, 4, 3, 3), {"padding": 1, "groups": 9}),
+]
+
+
+@pytest.mark.parametrize(("shape", "filters", "options"), LARGE_NARROW_LAYERS)
+def test_large_layers_with_narrow_groups_have_the_same_bits_on_any_threads(shape, filters, options):
+    rng = np.random.default_rng(0)
+    leaves = [
+        to_framework(rushlight, rng.standard_normal(size), "float32").requires_grad_() for size in (shape, filters)
+    ]
+
+    def results(threads):
+        with engine("sliding", threads):
+            output = F.conv2d(*leaves, **options)
+            return [output, *rushlight.autograd.grad(output, leaves, output)]
+
+    assert all(map(rushlight.equal, results(1), results(7)))
+    with engine("sliding", 3):
+        assert max(_errors(rng, shape, filters, options)) < 3e-6
+
+
+@pytest.mark.parametrize("group", [1, 2, 4, 8])
+def test_a_nan_reaches_only_its_own_group_and_windows(group):
+    x = np.ones((2, 3 * group, 6, 11), np.float32)
+    x[1, 0, 3, 4] = x[0, -1, 5, 10] = np.nan
+    w = np.ones((3 * group, group, 3, 3), np.float32)
+    with engine("sliding", 1):
+        got = F.conv2d(rushlight.from_numpy(x), rushlight.from_numpy(w), padding=1, groups=3)
+    want = torch.conv2d(torch.from_numpy(x).double(), torch.from_numpy(w).double(), padding=1, groups=3)
+    np.testing.assert_array_equal(got.numpy(), want)
 
 
 def test_a_volume_too_large_to_stack_at_once():

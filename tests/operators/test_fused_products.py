@@ -87,7 +87,7 @@ def _pair(rng, low, high):
     return tuple(rng.integers(low, high + 1, 2).tolist())
 
 
-@pytest.mark.parametrize("name", ["automatic", "direct", "onednn"])
+@pytest.mark.parametrize("name", ["automatic", "direct", "onednn", "sliding"])
 @pytest.mark.parametrize("threads", [1, 3])
 def test_random_convolutions_match_float64(name, threads):
     rng = np.random.default_rng(threads)
@@ -111,6 +111,14 @@ def test_random_convolutions_by_winograd_match_float64(threads):
         shape = (int(rng.integers(1, 5)), inputs, *_pair(rng, 3, 33))
         with engine("winograd", threads):
             _check_convolution(rng, shape, (outputs, inputs, 3, 3), ((1, 1), _pair(rng, 0, 3), (1, 1), 1), 1e-5)
+
+
+@pytest.mark.parametrize("threads", [1, 5])
+def test_threads_that_share_a_depthwise_block_finish_their_own_channels(threads):
+    rng = np.random.default_rng(threads)
+    for shape in [(1, 203, 7, 9), (2, 72, 30, 19), (1, 40, 2, 3000)] * 4:
+        with engine("sliding", threads):
+            _check_convolution(rng, shape, (shape[1], 1, 5, 5), ((1, 1), (2, 2), (1, 1), shape[1]), 3e-6)
 
 
 @pytest.mark.parametrize("size", [1, 3])
@@ -161,7 +169,7 @@ def test_the_library_takes_a_large_batch_in_shares():
         _check_convolution(np.random.default_rng(0), (6, 3, 64, 64), (40, 3, 3, 3), PLAIN, 3e-6)
 
 
-@pytest.mark.parametrize("name", ["automatic", "direct", "onednn"])
+@pytest.mark.parametrize("name", ["automatic", "direct", "onednn", "sliding"])
 @pytest.mark.parametrize("threads", [1, 3])
 def test_random_products_match_float64(name, threads):
     rng = np.random.default_rng(threads)

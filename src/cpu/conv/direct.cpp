@@ -1,12 +1,10 @@
 #include "cpu/conv/direct.h"
 
 #include <algorithm>
-#include <array>
 
 #include "core/allocator.h"
 #include "core/shape.h"
 #include "core/threads.h"
-#include "cpu/conv/depthwise.h"
 #include "cpu/conv/patches.h"
 #include "cpu/conv/strips.h"
 #include "cpu/gemm/epilogue.h"
@@ -174,42 +172,13 @@ void convolve_group(const ConvProblem<T>& problem, int64_t group) {
   }
 }
 
-/// A way to the output that suits some shapes better than gathering patches, and works on a packed weight only.
-struct Special {
-  bool (*suits)(const ConvShape& shape);
-  int64_t (*packed_size)(const ConvShape& shape);
-  void (*pack)(float* to, const ConvShape& shape, const float* weight);
-  void (*convolve)(const ConvProblem<float>& problem);
-
-  void run(ConvProblem<float> problem) const {
-    const Epilogue<float> bias_alone{.shift = problem.bias};
-    if (problem.epilogue == nullptr) problem.epilogue = &bias_alone;
-    Allocation own;
-    if (problem.packed == nullptr) {
-      own = Allocation::of<float>(packed_size(problem.shape));
-      pack(own.data<float>(), problem.shape, problem.second);
-      problem.packed = own.data<float>();
-    }
-    convolve(problem);
-  }
-};
-
-const Special* special_for(const ConvShape& shape) {
-  static constexpr std::array<Special, 2> kSpecials{{
-      {is_depthwise, depthwise_packed_size, pack_depthwise, convolve_depthwise},
-      {suits_strips, strips_packed_size, pack_for_strips, convolve_by_strips},
-  }};
-  const auto* found = std::ranges::find_if(kSpecials, [&](const Special& special) { return special.suits(shape); });
-  return found != kSpecials.end() ? found : nullptr;
-}
-
 }  // namespace
 
 template <class T>
 void convolve_directly(const ConvProblem<T>& problem) {
   if constexpr (std::is_same_v<T, float>) {
-    if (const Special* special = problem.pass == ConvPass::Output ? special_for(problem.shape) : nullptr) {
-      special->run(problem);
+    if (problem.pass == ConvPass::Output && suits_strips(problem.shape)) {
+      convolve_by_strips(problem);
       return;
     }
   }
@@ -221,16 +190,16 @@ void convolve_directly(const ConvProblem<T>& problem) {
 }
 
 PackedFormat direct_format(const ConvShape& shape) {
-  enum Variant : uint8_t { InPlace, Gathers, Other };
-  if (const auto* special = special_for(shape)) return {special->packed_size(shape), Other};
+  enum Variant : uint8_t { InPlace, Gathers, Strips };
+  if (suits_strips(shape)) return {strips_packed_size(shape), Strips};
   const bool gathers = gathers_patches(shape);
   if (!gathers && std::min(shape.output_pixels(), shape.group_outputs()) <= kThinSide) return {};
   return {shape.groups * packed_group_size(shape), gathers ? Gathers : InPlace};
 }
 
 void pack_directly(float* to, const ConvShape& shape, const float* weight) {
-  if (const Special* special = special_for(shape)) {
-    special->pack(to, shape, weight);
+  if (suits_strips(shape)) {
+    pack_for_strips(to, shape, weight);
     return;
   }
   const int64_t filter = shape.taps() * shape.group_inputs();

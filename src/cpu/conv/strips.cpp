@@ -73,6 +73,11 @@ void pack_for_strips(float* to, const ConvShape& shape, const float* weight) {
 
 void convolve_by_strips(const ConvProblem<float>& problem) {
   const ConvShape& shape = problem.shape;
+  const Allocation own = problem.packed != nullptr ? Allocation() : Allocation::of<float>(strips_packed_size(shape));
+  if (problem.packed == nullptr) pack_for_strips(own.data<float>(), shape, problem.second);
+  const float* filters = problem.packed != nullptr ? problem.packed : own.data<float>();
+  const Epilogue<float> finish =
+      problem.epilogue != nullptr ? *problem.epilogue : Epilogue<float>{.shift = problem.bias};
   const ConvAxis& across = shape.width;
   const int64_t column_size = shape.height.kernel * shape.in_channels;
   const int64_t image_size = shape.height.input * across.input * shape.in_channels;
@@ -88,7 +93,7 @@ void convolve_by_strips(const ConvProblem<float>& problem) {
       fill_strip(strip.data<float>(), shape, problem.first + row / shape.height.output * image_size,
                  row % shape.height.output, first * across.stride - across.padding, columns_for(outputs));
       const int64_t offset = (row * across.output + first) * shape.out_channels;
-      const Epilogue<float> epilogue = problem.epilogue->from(offset, 0);
+      const Epilogue<float> epilogue = finish.from(offset, 0);
       tile_kernels<float>().multiply({.m = outputs,
                                       .n = shape.out_channels,
                                       .k = depth_of(shape),
@@ -96,7 +101,7 @@ void convolve_by_strips(const ConvProblem<float>& problem) {
                                       .c = problem.result + offset,
                                       .c_stride = shape.out_channels,
                                       .epilogue = &epilogue},
-                                     layout_of(shape).panels(problem.packed, 0, 0));
+                                     layout_of(shape).panels(filters, 0, 0));
     }
   });
 }

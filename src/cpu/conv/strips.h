@@ -11,7 +11,6 @@ namespace rushlight::cpu {
 bool suits_strips(const ConvShape& shape);
 int64_t strips_packed_size(const ConvShape& shape);
 void pack_for_strips(float* to, const ConvShape& shape, const float* weight);
-/// `problem` has a packed weight and an epilogue.
 void convolve_by_strips(const ConvProblem<float>& problem);
 
 }  // namespace rushlight::cpu
