@@ -10,7 +10,7 @@
 #include "cpu/backend.h"
 #include "cpu/convert.h"
 #include "cpu/dense.h"
-#include "ops/sum.h"
+#include "ops/ranking.h"
 
 namespace rushlight::cpu {
 namespace {
@@ -211,17 +211,7 @@ void order_rows(const Tensor& out, const Tensor& matrix) {
 
 const KernelFamily family([] {
   implement(ops::row_order, order_rows);
-  implement(ops::sort, [](const Launch& launch, const Tensor& input, int64_t dim, bool descending) {
-    rank_lines(launch.results[0], launch.results[1], input, dim, 0, descending);
-  });
-  implement(ops::topk, [](const Launch& launch, const Tensor& input, int64_t /*k*/, int64_t dim, bool largest) {
-    rank_lines(launch.results[0], launch.results[1], input, dim, 0, largest);
-  });
-  implement(ops::kthvalue, [](const Launch& launch, const Tensor& input, int64_t k, int64_t dim) {
-    const Dims shape = ops::reduced_shape(input.sizes(), DimSet({dim}, input.dim()), true);
-    const auto with_dim = [&](const Tensor& result) { return result.alias(shape, contiguous_strides(shape), 0); };
-    rank_lines(with_dim(launch.results[0]), with_dim(launch.results[1]), input, dim, k - 1, false);
-  });
+  ops::implement_ranking<rank_lines>(implement);
 });
 
 }  // namespace

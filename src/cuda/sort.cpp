@@ -4,8 +4,8 @@
 #include "cuda/convert.h"
 #include "cuda/dense.h"
 #include "cuda/device/sort.h"
+#include "ops/ranking.h"
 #include "ops/sort.h"
-#include "ops/sum.h"
 
 namespace rushlight::cuda {
 namespace {
@@ -37,19 +37,7 @@ void rank_lines(const Tensor& values, const Tensor& indices, const Tensor& input
                     Input::pointer(rows.data(), bits_dtype(input.itemsize()))});
 }
 
-const KernelFamily family([] {
-  implement(ops::sort, [](const Launch& launch, const Tensor& input, int64_t dim, bool descending) {
-    rank_lines(launch.results[0], launch.results[1], input, dim, 0, descending);
-  });
-  implement(ops::topk, [](const Launch& launch, const Tensor& input, int64_t /*k*/, int64_t dim, bool largest) {
-    rank_lines(launch.results[0], launch.results[1], input, dim, 0, largest);
-  });
-  implement(ops::kthvalue, [](const Launch& launch, const Tensor& input, int64_t k, int64_t dim) {
-    const Dims shape = ops::reduced_shape(input.sizes(), DimSet({dim}, input.dim()), true);
-    const auto with_dim = [&](const Tensor& result) { return result.alias(shape, contiguous_strides(shape), 0); };
-    rank_lines(with_dim(launch.results[0]), with_dim(launch.results[1]), input, dim, k - 1, false);
-  });
-});
+const KernelFamily family([] { ops::implement_ranking<rank_lines>(implement); });
 
 }  // namespace
 
