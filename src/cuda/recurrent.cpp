@@ -1,15 +1,16 @@
 // Recurrent layers by cuDNN.
 //
-// What its backward pass reads has a size that only the library knows, and is spoilt by being read. So the record's
-// kept results stay unused, and the backward kernel runs the forward pass again.
+// The record's kept results hold what the library's backward pass reads: its output in `Previous`, and its reserve in
+// `Gates`. Reading spoils a reserve, so that pass takes a copy. If there was no room, it runs the forward pass again.
 #include <algorithm>
+#include <utility>
 
 #include "cuda/backend.h"
 #include "cuda/convert.h"
 #include "cuda/cudnn/library.h"
 #include "cuda/dense.h"
 #include "cuda/runtime/settings.h"
-#include "ops/recurrent/layer.h"
+#include "ops/recurrent/reserve.h"
 
 namespace rushlight::cuda {
 namespace {
@@ -40,8 +41,12 @@ std::vector<int> sequence_lengths(Ints batch_sizes) {
   return lengths;
 }
 
-/// For each packed row, the one that is as far from the end of its sequence as it is from the start.
-Scratch mirror_rows(Ints batch_sizes, const std::vector<int>& lengths) {
+/// For each packed row, the one that is as far from the end of its sequence as it is from the start. Only a
+/// reversed layer needs them.
+Scratch mirror_rows(const RecurrentLayer& layer) {
+  if (!layer.reverse) return {};
+  const Ints batch_sizes = layer.batch_sizes;
+  const std::vector<int> lengths = sequence_lengths(batch_sizes);
   std::vector<int64_t> starts{0};
   for (const int64_t size : batch_sizes) starts.push_back(starts.back() + size);
   std::vector<int64_t> rows;
@@ -70,29 +75,70 @@ cudnnMathType_t math_type(DType dtype) {
   return dtype == DType::Float32 && !settings.cudnn_allows_tf32 ? CUDNN_FMA_MATH : CUDNN_DEFAULT_MATH;
 }
 
-/// One layer as the library sees it, which is always forwards. Every array is our own copy, and so aligned.
-class Network {
+DType library_dtype(const RecurrentLayer& layer) {
+  return layer.input.dtype() == DType::BFloat16 ? DType::Float32 : layer.input.dtype();
+}
+
+/// One layer as the library sees it, which is always forwards. It holds the session.
+struct Description {
+  struct Spaces {
+    size_t workspace = 0;
+    size_t reserve = 0;
+  };
+
+  explicit Description(const RecurrentLayer& layer) {
+    const DType dtype = library_dtype(layer);
+    cudnn().cudnnSetDropoutDescriptor(dropout.get(), session.handle(), 0, nullptr, 0, 0);
+    cudnn().cudnnSetRNNDescriptor_v8(
+        network.get(), CUDNN_RNN_ALGO_STANDARD, cell_mode(layer.kind), CUDNN_RNN_DOUBLE_BIAS, CUDNN_UNIDIRECTIONAL,
+        CUDNN_LINEAR_INPUT, cudnn_type(dtype), cudnn_type(compute_dtype(dtype)), math_type(dtype),
+        static_cast<int32_t>(layer.features()), static_cast<int32_t>(layer.hidden_size()),
+        static_cast<int32_t>(layer.output_size()), 1, dropout.get(), CUDNN_RNN_PADDED_IO_DISABLED);
+    const std::vector<int> lengths = sequence_lengths(layer.batch_sizes);
+    for (const auto& [data, width] :
+         {std::pair{inputs.get(), layer.features()}, {outputs.get(), layer.output_size()}}) {
+      cudnn().cudnnSetRNNDataDescriptor(data, cudnn_type(dtype), CUDNN_RNN_DATA_LAYOUT_SEQ_MAJOR_PACKED, lengths[0],
+                                        static_cast<int>(lengths.size()), static_cast<int>(width), lengths.data(),
+                                        nullptr);
+    }
+  }
+
+  Spaces spaces(cudnnForwardMode_t mode) const {
+    Spaces bytes;
+    cudnn().cudnnGetRNNTempSpaceSizes(session.handle(), network.get(), mode, inputs.get(), &bytes.workspace,
+                                      &bytes.reserve);
+    return bytes;
+  }
+
+  Session session;
+  Descriptor<cudnnDropoutDescriptor_t> dropout = create(cudnn().cudnnCreateDropoutDescriptor);
+  Descriptor<cudnnRNNDescriptor_t> network = create(cudnn().cudnnCreateRNNDescriptor);
+  Descriptor<cudnnRNNDataDescriptor_t> inputs = create(cudnn().cudnnCreateRNNDataDescriptor);
+  Descriptor<cudnnRNNDataDescriptor_t> outputs = create(cudnn().cudnnCreateRNNDataDescriptor);
+};
+
+int64_t reserve_bytes(const RecurrentLayer& layer) {
+  if (!is_floating(layer.input.dtype()) || !suits_library(layer)) return 0;
+  const DeviceScope scope(layer.input.device().index);
+  return static_cast<int64_t>(Description(layer).spaces(CUDNN_FWD_MODE_TRAINING).reserve);
+}
+
+/// A layer with its data. Every array is our own copy, and so aligned.
+class Network : Description {
  public:
-  explicit Network(const RecurrentLayer& layer)
-      : layer_(layer),
-        dtype_(layer.input.dtype() == DType::BFloat16 ? DType::Float32 : layer.input.dtype()),
-        lengths_(sequence_lengths(layer.batch_sizes)),
-        mirror_(layer.reverse ? mirror_rows(layer.batch_sizes, lengths_) : Scratch()),
-        inputs_(describe_sequences(layer.features())),
-        outputs_(describe_sequences(layer.output_size())),
+  /// `mirror` is made before the session, as a long upload gives up the host's lock.
+  Network(const RecurrentLayer& layer, Scratch mirror)
+      : Description(layer),
+        layer_(layer),
+        dtype_(library_dtype(layer)),
+        mirror_(std::move(mirror)),
         hidden_(describe_state(layer.output_size())),
         cell_(describe_state(layer.hidden_size())),
         x_(read_sequences(layer.input)),
         hx_(read(layer.hidden)),
         cx_(read(layer.cell)),
         y_(array(layer.rows() * layer.output_size())) {
-    cudnn().cudnnSetDropoutDescriptor(dropout_.get(), session_.handle(), 0, nullptr, 0, 0);
-    cudnn().cudnnSetRNNDescriptor_v8(
-        network_.get(), CUDNN_RNN_ALGO_STANDARD, cell_mode(layer.kind), CUDNN_RNN_DOUBLE_BIAS, CUDNN_UNIDIRECTIONAL,
-        CUDNN_LINEAR_INPUT, cudnn_type(dtype_), cudnn_type(compute_dtype(dtype_)), math_type(dtype_),
-        static_cast<int32_t>(layer.features()), static_cast<int32_t>(layer.hidden_size()),
-        static_cast<int32_t>(layer.output_size()), 1, dropout_.get(), CUDNN_RNN_PADDED_IO_DISABLED);
-    cudnn().cudnnGetRNNWeightSpaceSize(session_.handle(), network_.get(), &weight_bytes_);
+    cudnn().cudnnGetRNNWeightSpaceSize(session.handle(), network.get(), &weight_bytes_);
     weights_ = zeroed(static_cast<int64_t>(weight_bytes_));
     const Tensors parameters{layer.weight_ih, layer.weight_hh, layer.bias_ih, layer.bias_hh, layer.weight_hr};
     for_each_block(weights_, parameters, [](const Tensor& block, const Strided& place) {
@@ -100,28 +146,45 @@ class Network {
     });
   }
 
-  void infer(TensorList results) {
+  void evaluate(TensorList results) {
     const Scratch hy = array_for(results[1]);
     const Scratch cy = array_for(results[2]);
-    forward(CUDNN_FWD_MODE_INFERENCE, hy.data(), cy.data());
+    const TensorList kept = results.last(RecurrentLayer::kKept);
+    if (has_room(kept)) {
+      prepare(CUDNN_FWD_MODE_TRAINING);
+      forward(CUDNN_FWD_MODE_TRAINING, hy.data(), cy.data(), Opened::write(kept[RecurrentLayer::Gates]).data());
+      copy_on_device(Opened::write(kept[RecurrentLayer::Previous]).data(), y_.data(), output_bytes());
+    } else {
+      prepare(CUDNN_FWD_MODE_INFERENCE);
+      forward(CUDNN_FWD_MODE_INFERENCE, hy.data(), cy.data(), nullptr);
+    }
     write_sequences(results[0], y_);
     write(results[1], hy);
     write(results[2], cy);
   }
 
   void differentiate(const ops::RecurrentGradients& grads, TensorList results) {
-    forward(CUDNN_FWD_MODE_TRAINING, nullptr, nullptr);
-    const Scratch dy = grads.output.defined() ? read_sequences(grads.output)
-                                              : zeroed(layer_.rows() * layer_.output_size() * itemsize(dtype_));
+    prepare(CUDNN_FWD_MODE_TRAINING);
+    const Scratch reserve(static_cast<int64_t>(bytes_.reserve));
+    if (has_room(grads.kept)) {
+      const auto restore = [&](const Scratch& to, RecurrentLayer::Kept which, int64_t bytes) {
+        copy_on_device(to.data(), DenseInput(grads.kept[which], grads.kept[which].dtype()).data(), bytes);
+      };
+      restore(reserve, RecurrentLayer::Gates, static_cast<int64_t>(bytes_.reserve));
+      restore(y_, RecurrentLayer::Previous, output_bytes());
+    } else {
+      forward(CUDNN_FWD_MODE_TRAINING, nullptr, nullptr, reserve.data());
+    }
+    const Scratch dy = grads.output.defined() ? read_sequences(grads.output) : zeroed(output_bytes());
     const Scratch dhy = read(grads.hidden);
     const Scratch dcy = read(grads.cell);
     const Scratch dx = array_for(layer_.input);
     const Scratch dhx = array_for(layer_.hidden);
     const Scratch dcx = array_for(layer_.cell);
-    cudnn().cudnnRNNBackwardData_v8(session_.handle(), network_.get(), nullptr, outputs_.get(), y_.data(), dy.data(),
-                                    inputs_.get(), dx.data(), hidden_.get(), hx_.data(), dhy.data(), dhx.data(),
+    cudnn().cudnnRNNBackwardData_v8(session.handle(), network.get(), nullptr, outputs.get(), y_.data(), dy.data(),
+                                    inputs.get(), dx.data(), hidden_.get(), hx_.data(), dhy.data(), dhx.data(),
                                     cell_.get(), cx_.data(), dcy.data(), dcx.data(), weight_bytes_, weights_.data(),
-                                    workspace_bytes_, workspace_.data(), reserve_bytes_, reserve_.data());
+                                    bytes_.workspace, workspace_.data(), bytes_.reserve, reserve.data());
     write_sequences(results[RecurrentLayer::Input], dx);
     write(results[RecurrentLayer::Hidden], dhx);
     write(results[RecurrentLayer::Cell], dcx);
@@ -130,24 +193,32 @@ class Network {
     if (std::ranges::none_of(of_parameters, &Tensor::defined)) return;
     // Adding is the only mode that the library implements.
     const Scratch dw = zeroed(static_cast<int64_t>(weight_bytes_));
-    cudnn().cudnnRNNBackwardWeights_v8(session_.handle(), network_.get(), CUDNN_WGRAD_MODE_ADD, nullptr, inputs_.get(),
-                                       x_.data(), hidden_.get(), hx_.data(), outputs_.get(), y_.data(), weight_bytes_,
-                                       dw.data(), workspace_bytes_, workspace_.data(), reserve_bytes_, reserve_.data());
+    cudnn().cudnnRNNBackwardWeights_v8(session.handle(), network.get(), CUDNN_WGRAD_MODE_ADD, nullptr, inputs.get(),
+                                       x_.data(), hidden_.get(), hx_.data(), outputs.get(), y_.data(), weight_bytes_,
+                                       dw.data(), bytes_.workspace, workspace_.data(), bytes_.reserve, reserve.data());
     for_each_block(dw, of_parameters, [](const Tensor& block, const Strided& place) {
       copy_strided(block.sizes(), Opened::write(block), place);
     });
   }
 
  private:
-  void forward(cudnnForwardMode_t mode, void* hy, void* cy) {
-    cudnn().cudnnGetRNNTempSpaceSizes(session_.handle(), network_.get(), mode, inputs_.get(), &workspace_bytes_,
-                                      &reserve_bytes_);
-    workspace_ = Scratch(static_cast<int64_t>(workspace_bytes_));
-    if (reserve_bytes_ > 0) reserve_ = Scratch(static_cast<int64_t>(reserve_bytes_));
+  int64_t output_bytes() const { return layer_.rows() * layer_.output_size() * itemsize(dtype_); }
+
+  bool has_room(TensorList kept) const {
+    const Tensor& gates = kept[RecurrentLayer::Gates];
+    return std::cmp_less_equal(spaces(CUDNN_FWD_MODE_TRAINING).reserve, gates.numel() * gates.itemsize());
+  }
+
+  void prepare(cudnnForwardMode_t mode) {
+    bytes_ = spaces(mode);
+    workspace_ = Scratch(static_cast<int64_t>(bytes_.workspace));
+  }
+
+  void forward(cudnnForwardMode_t mode, void* hy, void* cy, void* reserve) {
     // Since version 8.9.1 the library takes the lengths from the descriptors, and wants no copy on the device.
-    cudnn().cudnnRNNForward(session_.handle(), network_.get(), mode, nullptr, inputs_.get(), x_.data(), outputs_.get(),
+    cudnn().cudnnRNNForward(session.handle(), network.get(), mode, nullptr, inputs.get(), x_.data(), outputs.get(),
                             y_.data(), hidden_.get(), hx_.data(), hy, cell_.get(), cx_.data(), cy, weight_bytes_,
-                            weights_.data(), workspace_bytes_, workspace_.data(), reserve_bytes_, reserve_.data());
+                            weights_.data(), bytes_.workspace, workspace_.data(), bytes_.reserve, reserve);
   }
 
   /// Visits each gate's rows of the parameters, given in the order of their slots, with their place in `space`. The
@@ -167,7 +238,7 @@ class Network {
     for (int64_t id = 0; id < 2 * gates + (layer_.weight_hr.defined() ? 1 : 0); ++id) {
       void* weight = nullptr;
       void* bias = nullptr;
-      cudnn().cudnnGetRNNWeightParams(session_.handle(), network_.get(), 0, weight_bytes_, space.data(),
+      cudnn().cudnnGetRNNWeightParams(session.handle(), network.get(), 0, weight_bytes_, space.data(),
                                       static_cast<int32_t>(id), matrix.get(), &weight, vector.get(), &bias);
       if (id == 2 * gates) {
         visit_rows(parameters[4], 0, layer_.output_size(), weight);
@@ -176,14 +247,6 @@ class Network {
         visit_rows(parameters[2 + id / gates], id % gates, layer_.hidden_size(), bias);
       }
     }
-  }
-
-  Descriptor<cudnnRNNDataDescriptor_t> describe_sequences(int64_t features) const {
-    auto data = create(cudnn().cudnnCreateRNNDataDescriptor);
-    cudnn().cudnnSetRNNDataDescriptor(data.get(), cudnn_type(dtype_), CUDNN_RNN_DATA_LAYOUT_SEQ_MAJOR_PACKED,
-                                      lengths_[0], static_cast<int>(lengths_.size()), static_cast<int>(features),
-                                      lengths_.data(), nullptr);
-    return data;
   }
 
   Descriptor<cudnnTensorDescriptor_t> describe_state(int64_t features) const {
@@ -230,13 +293,7 @@ class Network {
 
   const RecurrentLayer& layer_;
   DType dtype_;
-  std::vector<int> lengths_;
-  Scratch mirror_;  // before the session, as a long upload gives up the host's lock
-  Session session_;
-  Descriptor<cudnnDropoutDescriptor_t> dropout_ = create(cudnn().cudnnCreateDropoutDescriptor);
-  Descriptor<cudnnRNNDescriptor_t> network_ = create(cudnn().cudnnCreateRNNDescriptor);
-  Descriptor<cudnnRNNDataDescriptor_t> inputs_;
-  Descriptor<cudnnRNNDataDescriptor_t> outputs_;
+  Scratch mirror_;
   Descriptor<cudnnTensorDescriptor_t> hidden_;
   Descriptor<cudnnTensorDescriptor_t> cell_;
   Scratch x_;
@@ -244,18 +301,17 @@ class Network {
   Scratch cx_;
   Scratch y_;
   size_t weight_bytes_ = 0;
-  size_t workspace_bytes_ = 0;
-  size_t reserve_bytes_ = 0;
+  Spaces bytes_;
   Scratch weights_;
   Scratch workspace_;
-  Scratch reserve_;
 };
 
 const KernelFamily family([] {
+  ops::gpu_reserve_bytes = reserve_bytes;
   implement(ops::recurrent_layer, [](const Launch& launch, Args args) {
     const RecurrentLayer layer(args);
     if (suits_library(layer)) {
-      Network(layer).infer(launch.results);
+      Network(layer, mirror_rows(layer)).evaluate(launch.results);
     } else {
       through_cpu(launch, args);
     }
@@ -263,7 +319,7 @@ const KernelFamily family([] {
   implement(ops::recurrent_layer_backward, [](const Launch& launch, Args args) {
     const RecurrentLayer layer(args);
     if (suits_library(layer)) {
-      Network(layer).differentiate(ops::RecurrentGradients(args), launch.results);
+      Network(layer, mirror_rows(layer)).differentiate(ops::RecurrentGradients(args), launch.results);
     } else {
       through_cpu(launch, args);
     }

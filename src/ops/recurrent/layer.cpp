@@ -1,8 +1,12 @@
 #include "ops/recurrent/layer.h"
 
+#include <algorithm>
+
 #include "dispatch/call.h"
+#include "dispatch/modes.h"
 #include "ops/flops.h"
 #include "ops/recurrent/packing.h"
+#include "ops/recurrent/reserve.h"
 #include "ops/recurrent/unrolled.h"
 
 namespace rushlight::ops {
@@ -64,6 +68,14 @@ Dims kept_columns(const RecurrentLayer& layer) {
           layer.weight_hr.defined() ? layer.hidden_size() : 0};
 }
 
+bool is_on_gpu(const RecurrentLayer& layer) { return layer.input.device().type == DeviceType::CUDA; }
+
+bool may_be_differentiated(Args args) {
+  return std::ranges::any_of(args.first(RecurrentLayer::kSlots),
+                             [](const Value& value) { return value.is_tensor() && value.tensor().requires_grad(); }) &&
+         modes.grad_enabled;
+}
+
 Tensor empty_contiguous(const Tensor& model) {
   return model.defined() ? Tensor::empty(model.sizes(), model.dtype(), model.device()) : Tensor();
 }
@@ -74,7 +86,12 @@ Tensors empty_results(Args args) {
   const Device device = layer.input.device();
   Tensors results{Tensor::empty(output_shape(layer), dtype, device), empty_contiguous(layer.hidden),
                   empty_contiguous(layer.cell)};
-  for (const int64_t columns : kept_columns(layer))
+  Dims widths = kept_columns(layer);
+  if (is_on_gpu(layer) && layer.rows() > 0 && may_be_differentiated(args)) {
+    const int64_t needed = ceil_div(gpu_reserve_bytes(layer), layer.rows() * itemsize(compute_dtype(dtype)));
+    widths[RecurrentLayer::Gates] = std::max(widths[RecurrentLayer::Gates], needed);
+  }
+  for (const int64_t columns : widths)
     results.push_back(Tensor::empty({layer.rows(), columns}, compute_dtype(dtype), device));
   return results;
 }
@@ -89,7 +106,9 @@ void check_gradients(Args args) {
   check_tensor("the cell state's gradient", grads.cell, {layer.batch(), layer.hidden_size()}, dtype);
   check(grads.kept.size() == RecurrentLayer::kKept && grads.needed.size() == RecurrentLayer::kSlots,
         "expected 4 kept tensors and 8 flags, but got ", grads.kept.size(), " and ", grads.needed.size());
-  const Dims columns = kept_columns(layer);
+  Dims columns = kept_columns(layer);
+  if (const Tensor& gates = grads.kept[RecurrentLayer::Gates]; is_on_gpu(layer) && gates.defined() && gates.dim() == 2)
+    columns[RecurrentLayer::Gates] = std::max(columns[RecurrentLayer::Gates], gates.size(1));
   for (int64_t i = 0; i < columns.size(); ++i)
     check_tensor("a kept tensor", grads.kept[i], {layer.rows(), columns[i]}, compute_dtype(dtype));
   for (int64_t slot = 0; slot < RecurrentLayer::kSlots; ++slot)
