@@ -129,8 +129,9 @@ void combine_atomically(const Op& op, const Tensor& target, const Picking& picki
   totals.finish();
 }
 
-void combine_in_order(const Op& op, const Tensor& target, const Picking& picking, const Strided& values,
-                      const Indices& indices, Combining combining) {
+/// Sorts the entries by their places, and calls one of the device's functions for that, which ends with `options`.
+void apply_in_order(const char* function, const Op& op, const Tensor& target, const Picking& picking,
+                    const Strided& values, const Indices& indices, List<Input> options) {
   const Opened elements = Opened::write(target);
   const Dims steps = picking.strides_over(elements.strides());
   const Dims value_steps = strides_as_picked(values, picking.sizes.size());
@@ -159,15 +160,21 @@ void combine_in_order(const Op& op, const Tensor& target, const Picking& picking
     slice_steps.push_back(steps[dim]);
     slice_value_steps.push_back(value_steps[dim]);
   }
-  const DType wide = compute_dtype(target.dtype());
-  for_each_element(
-      {"fold_in_order", kSource}, shape, {},
-      {Input::positions(shape, slice_steps), Input::positions(shape, slice_value_steps), Input::coordinates(shape, 0),
-       Input::value(fold_for(combining.how, wide), 0), Input::number(combining.factor, wide), Input::integer(count),
-       Input::pointer(sorted.entries.data(), sorted.dtype), Input::pointer(places.data(), place_dtype),
-       Input::pointer(origins.data(), DType::Int64), Input::pointer(elements.data(), target.dtype()),
-       Input::pointer(values.data, values.dtype)});
+  Inputs arguments{Input::positions(shape, slice_steps),
+                   Input::positions(shape, slice_value_steps),
+                   Input::coordinates(shape, 0),
+                   Input::integer(count),
+                   Input::pointer(sorted.entries.data(), sorted.dtype),
+                   Input::pointer(places.data(), place_dtype),
+                   Input::pointer(origins.data(), DType::Int64),
+                   Input::pointer(elements.data(), values.dtype),
+                   Input::pointer(values.data, values.dtype)};
+  arguments.extend(options);
+  for_each_element({function, kSource}, shape, {}, arguments);
 }
+
+/// Elements that share memory have no one place.
+bool can_order(const Tensor& target) { return !may_overlap_itself(target.sizes(), target.strides()); }
 
 }  // namespace
 
@@ -189,6 +196,8 @@ void write_picked(const Op& op, const Tensor& target, const Picking& picking, co
   const Strided listed = values.is_tensor() ? Strided(source.emplace(Opened::read(values.tensor())))
                                             : Strided(nullptr, {}, {}, target.dtype());
   const Indices indices(picking);
+  if (values.is_tensor() && settings.is_deterministic && can_order(target))
+    return apply_in_order("write_last", op, target, picking, as_bits(listed), indices, {});
   const Opened elements = Opened::write(target);
   const Movement movement(picking, elements, listed);
   const Dims steps = picking.strides_over(movement.indexed_strides);
@@ -206,9 +215,11 @@ void combine_with_picked(const Op& op, const Tensor& target, const Picking& pick
   const Opened source = Opened::read(values);
   const Indices indices(picking);
   const bool order_shows = is_floating(target.dtype()) && combining.how <= Combination::Product;
-  const bool is_ordered = order_shows && (combining.is_ordered || settings.is_deterministic) &&
-                          !may_overlap_itself(target.sizes(), target.strides());
-  (is_ordered ? combine_in_order : combine_atomically)(op, target, picking, source, indices, combining);
+  if (!order_shows || !(combining.is_ordered || settings.is_deterministic) || !can_order(target))
+    return combine_atomically(op, target, picking, source, indices, combining);
+  const DType wide = compute_dtype(target.dtype());
+  apply_in_order("fold_in_order", op, target, picking, source, indices,
+                 {Input::value(fold_for(combining.how, wide), 0), Input::number(combining.factor, wide)});
 }
 
 }  // namespace rushlight::cuda

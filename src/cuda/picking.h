@@ -12,7 +12,8 @@ void read_picked(const Launch& launch, const Tensor& input, const ops::Picking& 
 
 // `values` have the target's dtype, and broadcast to the picked shape or have it as a corner.
 
-/// Of several values for one element, any may stay. They may also be a number.
+/// Of several values for one element, any may stay, and with `use_deterministic_algorithms` the last does. They may
+/// also be a number.
 void write_picked(const Op& op, const Tensor& target, const ops::Picking& picking, const Value& values);
 
 enum class Combination : uint8_t { Sum, Product, Greatest, Least };

@@ -61,9 +61,9 @@ void find_place(auto& place, int64_t& origin, int64_t offset, int64_t value_offs
 
 /// `sorted` has pairs of an entry's number and its key. Only the first of equal keys does anything.
 template <class Fold, class T, class Bits>
-void fold_in_order(int64_t offset, int64_t value_offset, int64_t rank, Fold, typename Fold::Element factor,
-                   int64_t count, const Bits* sorted, const auto* places, const int64_t* origins, T* elements,
-                   const T* values) {
+void fold_in_order(int64_t offset, int64_t value_offset, int64_t rank, int64_t count, const Bits* sorted,
+                   const auto* places, const int64_t* origins, T* elements, const T* values, Fold,
+                   typename Fold::Element factor) {
   using Number = typename Fold::Element;
   const Bits key = sorted[2 * rank + 1];
   if (rank > 0 && sorted[2 * rank - 1] == key) return;
@@ -79,6 +79,15 @@ void fold_in_order(int64_t offset, int64_t value_offset, int64_t rank, Fold, typ
   for (; rank <= last; ++rank)
     total = Fold::merge(total, factor * cast<Number>(values[origins[sorted[2 * rank]] + value_offset]));
   assign(elements[place + offset], total);
+}
+
+/// Here it is the last of equal keys.
+template <class T>
+void write_last(int64_t offset, int64_t value_offset, int64_t rank, int64_t count, const auto* sorted,
+                const auto* places, const int64_t* origins, T* elements, const T* values) {
+  if (rank + 1 < count && sorted[2 * rank + 3] == sorted[2 * rank + 1]) return;
+  const int64_t place = places[sorted[2 * rank]];
+  if (place >= 0) elements[place + offset] = values[origins[sorted[2 * rank]] + value_offset];
 }
 
 /// `count` is how many flags are set up to this one. `coordinates` has a column for each of the sizes, last first.
