@@ -11,8 +11,6 @@
 namespace rushlight::cuda {
 namespace {
 
-constexpr auto kNoTerms = [](int64_t /*entry*/) { return std::array<double, 2>{}; };
-
 /// The least float that rounds to infinity in this dtype.
 double overflow_limit(DType dtype) {
   return dtype == DType::Float16 ? 0x1.ffep15 : dtype == DType::BFloat16 ? 0x1.ffp127 : INFINITY;

@@ -27,7 +27,12 @@ Tensors sgd_step(const Launch& launch, TensorList params, TensorList grads, Tens
   return {};
 }
 
-/// Counts lie on the CPU unless the user has moved them, so reading one seldom waits for the GPU.
+/// Then the host need not know them, and a graph can capture the step.
+bool are_counted_on_device(TensorList steps) {
+  const auto fits = [](const Tensor& x) { return x.device().type == DeviceType::CUDA && x.dtype() == DType::Float32; };
+  return std::ranges::all_of(steps, fits) && !any_may_overlap({{steps, true}});
+}
+
 double count_step(const Tensor& counter) {
   const double step = counter.item().to<double>() + 1;
   if (counter.device().type == DeviceType::CPU) {
@@ -42,13 +47,19 @@ Tensors adam_step(const Launch& launch, TensorList params, TensorList grads, Ten
                   TensorList peaks, TensorList steps, double lr, double beta1, double beta2, double eps,
                   double weight_decay, bool decoupled, bool maximize, Args args) {
   if (has_host_tensor({params, means, squares, peaks})) return through_cpu(launch, args);
+  const PassParameters::Options options{.adam = {lr, beta1, beta2, eps, weight_decay, decoupled, maximize}};
+  const SmallVector<PassList, kMostArrays> lists{
+      {params, true}, {grads, false}, {means, true}, {squares, true}, {peaks, true}};
+  if (are_counted_on_device(steps)) {
+    run_pass("Increment", {}, {{steps, true}}, kNoTerms);
+    run_pass("Adam", options, lists, [&](int64_t) { return std::array{std::log(beta1), std::log(beta2)}; }, steps);
+    return {};
+  }
   std::vector<double> counts;
   for (const Tensor& counter : steps) counts.push_back(count_step(counter));
-  const auto corrections = [&](int64_t i) {
+  run_pass("Adam", options, lists, [&](int64_t i) {
     return std::array{1 / (1 - std::pow(beta1, counts[i])), 1 / std::sqrt(1 - std::pow(beta2, counts[i]))};
-  };
-  run_pass("Adam", {.adam = {lr, beta1, beta2, eps, weight_decay, decoupled, maximize}},
-           {{params, true}, {grads, false}, {means, true}, {squares, true}, {peaks, true}}, corrections);
+  });
   return {};
 }
 

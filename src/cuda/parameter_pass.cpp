@@ -40,19 +40,6 @@ class Queue {
   PassParameters parameters_{};
 };
 
-bool any_may_overlap(List<PassList> lists) {
-  std::vector<std::pair<std::byte*, std::byte*>> ranges;
-  for (const PassList& list : lists) {
-    for (const Tensor& tensor : list.tensors) {
-      const Opened opened = Opened::read(tensor);
-      const int64_t bytes = extent(tensor.sizes(), opened.strides()) * tensor.itemsize();
-      if (bytes > 0) ranges.emplace_back(opened.data(), opened.data() + bytes);
-    }
-  }
-  std::ranges::sort(ranges);
-  return std::ranges::adjacent_find(ranges, [](auto a, auto b) { return a.second > b.first; }) != ranges.end();
-}
-
 /// Fills in the arrays if all lie without gaps in one order, whatever that is, and have one dtype.
 bool find_flat_arrays(List<PassList> lists, int64_t entry, PassMember& member, std::vector<Opened>& opened) {
   const Tensor& first = lists[0].tensors[entry];
@@ -88,7 +75,21 @@ void run_on_copies(Queue& queue, List<PassList> lists, int64_t entry, PassMember
 
 }  // namespace
 
-void run_pass(const char* rule, const PassParameters::Options& options, List<PassList> given, PassTerms terms) {
+bool any_may_overlap(List<PassList> lists) {
+  std::vector<std::pair<std::byte*, std::byte*>> ranges;
+  for (const PassList& list : lists) {
+    for (const Tensor& tensor : list.tensors) {
+      const Opened opened = Opened::read(tensor);
+      const int64_t bytes = extent(tensor.sizes(), opened.strides()) * tensor.itemsize();
+      if (bytes > 0) ranges.emplace_back(opened.data(), opened.data() + bytes);
+    }
+  }
+  std::ranges::sort(ranges);
+  return std::ranges::adjacent_find(ranges, [](auto a, auto b) { return a.second > b.first; }) != ranges.end();
+}
+
+void run_pass(const char* rule, const PassParameters::Options& options, List<PassList> given, PassTerms terms,
+              TensorList steps) {
   SmallVector<PassList, kMostArrays> lists;
   for (const PassList& list : given) {
     if (!list.tensors.empty()) lists.push_back(list);
@@ -110,6 +111,7 @@ void run_pass(const char* rule, const PassParameters::Options& options, List<Pas
     if (first.numel() == 0) continue;
     const auto [first_term, second_term] = terms(entry);
     PassMember member{.count = first.numel(), .terms = {first_term, second_term}};
+    if (!steps.empty()) member.steps = reinterpret_cast<const float*>(Opened::read(steps[entry]).data());
     if (!find_flat_arrays(lists, entry, member, opened)) {
       run_on_copies(queue, lists, entry, member);
       continue;

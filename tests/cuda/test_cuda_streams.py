@@ -118,11 +118,16 @@ def test_a_loader_pins_its_batches():
     assert [(batch["x"].is_pinned(), batch["name"]) for batch in loader] == [(True, ["a", "a"])] * 2
 
 
-def test_a_graph_replays_a_training_step():
+@pytest.mark.parametrize(
+    "make_optimizer",
+    [lambda params: torch.optim.SGD(params, 0.1), lambda params: torch.optim.AdamW(params, 0.1, capturable=True)],
+    ids=["SGD", "AdamW"],
+)
+def test_a_graph_replays_a_training_step(make_optimizer):
     def build():
         torch.manual_seed(0)
         model = torch.nn.Sequential(torch.nn.Linear(5, 7), torch.nn.ReLU(), torch.nn.Linear(7, 1)).cuda()
-        return model, torch.optim.SGD(model.parameters(), lr=0.1)
+        return model, make_optimizer(model.parameters())
 
     def step(model, optimizer, x):
         optimizer.zero_grad()
@@ -132,6 +137,8 @@ def test_a_graph_replays_a_training_step():
         return loss
 
     recorded, eager, x, graph = build(), build(), torch.zeros(3, 5, device="cuda"), cuda.CUDAGraph()
+    # The first step makes the optimizer's state.
+    step(*recorded, x), step(*eager, x)
     with cuda.graph(graph):
         assert cuda.is_current_stream_capturing()
         loss = step(*recorded, x)

@@ -42,6 +42,10 @@ def gpt():
     return GPT(13, 8, 16, 2, 2), text[:, :-1], text[:, 1:], lambda weights: torch.optim.AdamW(weights, 1e-2, eps=1e-3)
 
 
+def gpt_that_counts_on_the_gpu():
+    return *gpt()[:3], lambda weights: torch.optim.AdamW(weights, 1e-2, eps=1e-3, fused=True)
+
+
 def train(recipe, device, steps=2, wrap=lambda step: step, precision=None):
     torch.manual_seed(0)
     model, inputs, targets, make_optimizer = recipe()
@@ -109,7 +113,7 @@ def test_the_scaler_skips_a_step_that_overflows():
         assert weight.tolist() == [expected] * 3 and scaler.get_scale() == 2.0**15
 
 
-@pytest.mark.parametrize("recipe", [resnet, lstm, gpt])
+@pytest.mark.parametrize("recipe", [resnet, lstm, gpt, gpt_that_counts_on_the_gpu])
 def test_a_compiled_step_is_replayed_as_a_graph(recipe):
     before = backend.Graph.replay_count()
     with never_through_the_cpu():

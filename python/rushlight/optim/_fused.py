@@ -46,11 +46,17 @@ class FusedOptimizer(Optimizer):
 
     # The entries of the state that `state_number` makes. Older checkpoints have Python numbers there.
     _NUMBERS: tuple[str, ...] = ("step",)
+    # Whether the kernel can count steps on a GPU, which a CUDA graph needs.
+    _CAN_CAPTURE = False
 
     def add_param_group(self, param_group: dict[str, Any]) -> None:
         if isinstance(param_group, dict):
-            _refuse_unsupported(self.defaults | param_group, "differentiable", "capturable")
+            _refuse_unsupported(self.defaults | param_group, "differentiable")
         super().add_param_group(param_group)
+        group = self.param_groups[-1]
+        if group.get("capturable") and not (self._CAN_CAPTURE and all(param.is_cuda for param in group["params"])):
+            self.param_groups.pop()
+            raise NotImplementedError("capturable=True is only for Adam and AdamW, with all parameters on a GPU")
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         for group in state["param_groups"]:

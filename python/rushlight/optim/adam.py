@@ -16,8 +16,11 @@ class Adam(FusedOptimizer):
     """Steps along a moving average of the gradient, divided by the root of a moving average of its square.
 
     `betas` are the two averages' rates of decay. `amsgrad` divides by the largest such root so far. `weight_decay`
-    joins the gradient, or with `decoupled_weight_decay` shrinks the parameter directly.
+    joins the gradient, or with `decoupled_weight_decay` shrinks the parameter directly. With `capturable` or `fused`,
+    steps on a GPU are counted there, so that a CUDA graph can hold them.
     """
+
+    _CAN_CAPTURE = True
 
     def __init__(
         self,
@@ -59,6 +62,10 @@ class Adam(FusedOptimizer):
         for param, state in zip(params, states, strict=True):
             if not state:
                 state.update({"step": state_number(0)} | {name: _C.ops.zeros_like(param) for name in averages})
+        if group["capturable"] or group["fused"]:
+            for param, state in zip(params, states, strict=True):
+                if param.is_cuda:
+                    state["step"] = state["step"].to(param.device, _C.float32)
         beta1, beta2 = group["betas"]
         lists = [params, grads, *([state[name] for state in states] for name in averages), []][:5]
         if any(param.is_complex() for param in params):

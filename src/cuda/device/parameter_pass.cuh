@@ -74,6 +74,7 @@ struct Sgd {
 };
 
 /// The parameter, the gradient, their averages and perhaps the peaks. The terms make up for averages that start at 0.
+/// If the steps are counted on the device, they are instead the logarithms of the betas.
 template <class T, int Arrays>
 struct Adam {
   static constexpr int kArrays = Arrays;
@@ -83,7 +84,11 @@ struct Adam {
   T correction_of_root;
 
   Adam(const PassParameters::Options& options, const PassMember& member)
-      : o(options.adam), rate(-o.lr * member.terms[0]), correction_of_root(member.terms[1]) {}
+      : o(options.adam), rate(-o.lr * member.terms[0]), correction_of_root(member.terms[1]) {
+    if (member.steps == nullptr) return;
+    rate = T(o.lr) / expm1(*member.steps * T(member.terms[0]));
+    correction_of_root = 1 / sqrt(-expm1(*member.steps * T(member.terms[1])));
+  }
   void apply(T* values) const {
     T grad = o.maximize ? -values[1] : values[1];
     if (!o.decoupled && o.weight_decay != 0) grad = fma(T(o.weight_decay), values[0], grad);
@@ -93,6 +98,15 @@ struct Adam {
     const T shrink = o.decoupled ? 1 - o.lr * o.weight_decay : 1;
     values[0] = fma(rate, values[2] / fma(sqrt(square), correction_of_root, T(o.eps)), shrink * values[0]);
   }
+};
+
+template <class T, int>
+struct Increment {
+  static constexpr int kArrays = 1;
+  static constexpr int kWritten = 1;
+
+  Increment(const PassParameters::Options&, const PassMember&) {}
+  void apply(T* values) const { values[0] += 1; }
 };
 
 template <class T, int>

@@ -8,14 +8,15 @@ namespace rushlight::cuda {
 constexpr int kPassThreads = 256;
 constexpr int kPassElements = 2048;  ///< for each block
 constexpr int kMostArrays = 5;
-constexpr int kMostMembers = 55;  ///< as many as a kernel's parameters hold
+constexpr int kMostMembers = 50;  ///< as many as a kernel's parameters hold
 
 /// Corresponding elements of one parameter, its gradient and its state.
 struct PassMember {
   void* arrays[kMostArrays];
   int64_t count;
   uint32_t first_block;
-  double terms[2];  ///< for the rule
+  double terms[2];     ///< for the rule
+  const float* steps;  ///< how many the optimizer has taken, if that is counted on the device
 };
 
 struct SgdOptions {
