@@ -28,3 +28,12 @@ def never_through_the_cpu():
     before = dict(backend.cpu_detours())
     yield
     assert [name for name, count in backend.cpu_detours() if count != before.get(name)] == []
+
+
+@contextlib.contextmanager
+def deterministic_algorithms(mode=True):
+    rushlight.use_deterministic_algorithms(mode)
+    try:
+        yield
+    finally:
+        rushlight.use_deterministic_algorithms(False)

@@ -1,6 +1,5 @@
-// Attention as products by cuBLASLt around one kernel of our own, over a bounded block of scores at a time. The
-// backward pass makes each block again, so memory stays linear in the sequence. cuDNN's fused attention is for 16-bit
-// floats, which these records never get.
+// Attention that cuDNN declines, as products by cuBLASLt around one kernel of our own, over a bounded block of scores
+// at a time. The backward pass makes each block again, so memory stays linear in the sequence.
 //
 // The queries of all heads that share a key's head count as the rows of one matrix, so products sum over such a group.
 #include "ops/attention.h"
@@ -8,6 +7,7 @@
 #include "cuda/attention_dropout.h"
 #include "cuda/backend.h"
 #include "cuda/cublas/gemm.h"
+#include "cuda/cudnn/attention.h"
 #include "cuda/dense.h"
 #include "cuda/device/attention.h"
 
@@ -173,11 +173,16 @@ bool has_elements(Args args) { return args[0].tensor().numel() > 0 && args[2].te
 
 const KernelFamily family([] {
   implement(ops::attention, [](const Launch& launch, Args args) {
-    if (!has_elements(args) || !Attention(args).try_forward(launch.results)) through_cpu(launch, args);
+    if (has_elements(args) &&
+        (try_fused_attention(launch.results, args) || Attention(args).try_forward(launch.results)))
+      return;
+    through_cpu(launch, args);
   });
   implement(ops::attention_backward, [](const Launch& launch, Args args) {
-    if (!has_elements(args) || !Attention(args).try_backward(launch.results, args[8].tensor()))
-      through_cpu(launch, args);
+    if (has_elements(args) && (try_fused_attention_backward(launch.results, args) ||
+                               Attention(args).try_backward(launch.results, args[8].tensor())))
+      return;
+    through_cpu(launch, args);
   });
 });
 

@@ -55,7 +55,7 @@ struct Problem {
   Ints dilation;
 };
 
-std::vector<GraphPart> describe(const Problem& problem, DType dtype, Order order, Ints alignments) {
+GraphPlan describe(const Problem& problem, DType dtype, Order order, Ints alignments, EnginePolicy policy) {
   constexpr cudnnConvolutionMode_t kMode = CUDNN_CROSS_CORRELATION;
   const Pass& pass = problem.pass;
   std::vector<GraphPart> parts;
@@ -75,11 +75,12 @@ std::vector<GraphPart> describe(const Problem& problem, DType dtype, Order order
       .set(pass.beta, factor, 1, Factor(0, dtype).address());
   for (int64_t i = 0; i < alignments.size(); ++i) {
     const Ints sizes = problem.tensors[i].sizes();
-    parts.push_back(GraphPart::tensor(i + 1, dtype, sizes, strides_in(sizes, order), alignments[i]));
+    parts.push_back(GraphPart::tensor(i + 1, dtype, sizes, strides_in(sizes, order), alignments[i]).finish());
     operation.set(pass.arrays[i], parts.back());
   }
-  parts.push_back(operation.finish());
-  return parts;
+  std::vector<GraphPart> operations;
+  operations.push_back(operation.finish());
+  return {std::move(parts), std::move(operations), policy};
 }
 
 bool try_convolve(const Problem& problem, DType dtype, Order order) {
@@ -99,8 +100,8 @@ bool try_convolve(const Problem& problem, DType dtype, Order order) {
     const Session session;
     // The session's lock guards its device's cache.
     static auto* const caches = new std::array<PlanCache<GraphPlan>, kMostDevices>;
-    GraphPlan& plan = (*caches)[current_device()].find(
-        key, [&] { return GraphPlan(describe(problem, dtype, order, alignments), policy); });
+    GraphPlan& plan =
+        (*caches)[current_device()].find(key, [&] { return describe(problem, dtype, order, alignments, policy); });
     if (!plan.try_run(session, {arrays.data(), arrays.size()})) return false;
   }
   result.finish();

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "cuda/backend.h"
+#include "cuda/cudnn/pooling.h"
 #include "cuda/dense.h"
 #include "cuda/device/pooling.h"
 #include "cuda/reduction.h"
@@ -107,31 +108,42 @@ void max_pool_indices(const Tensor& result, const Tensor& choices, int64_t arran
   out.finish();
 }
 
-/// `function` reads `from` and writes `to`, and then takes the `others`.
-void pool_between(const char* function, Pooling::Makes makes, const Pooling& pooling, const Tensor& to,
-                  const Tensor& from, List<Input> others) {
-  const DType dtype = to.dtype();
-  const DenseInput source(from, dtype, pooling.order);
-  const DenseOutput target(to, dtype, pooling.order);
-  Inputs arguments{Input::pointer(target.data(), dtype), Input::pointer(source.data(), dtype)};
-  arguments.extend(others);
-  pooling.run(function, makes, dtype, source.data(), arguments);
+void max_pool_backward(const Tensor& out, const Tensor& grad, int64_t arrangement, Ints input_size,
+                       const Tensor& choices, Args args) {
+  const Pooling pooling(input_size, arrangement, args);
+  const DType dtype = out.dtype();
+  const DenseInput source(grad, dtype, pooling.order);
+  const DenseOutput target(out, dtype, pooling.order);
+  pooling.run("max_pool_backward", Pooling::Makes::Inputs, dtype, source.data(),
+              {Input::pointer(target.data(), dtype), Input::pointer(source.data(), dtype), choices_in(choices)});
   target.finish();
 }
 
-void max_pool_backward(const Tensor& out, const Tensor& grad, int64_t arrangement, Ints input_size,
-                       const Tensor& choices, Args args) {
-  pool_between("max_pool_backward", Pooling::Makes::Inputs, {input_size, arrangement, args}, out, grad,
-               {choices_in(choices)});
+/// Averages the windows of `from`, or spreads it over them.
+void average(Pooling::Makes makes, const Pooling& pooling, const Tensor& to, const Tensor& from, bool counts_padding,
+             int64_t divisor) {
+  const DType dtype = to.dtype();
+  const DenseInput source(from, dtype, pooling.order);
+  const DenseOutput target(to, dtype, pooling.order);
+  const Dims source_strides = strides_in(from.sizes(), pooling.order);
+  const Dims target_strides = strides_in(to.sizes(), pooling.order);
+  const Strided read(source.data(), from.sizes(), source_strides, dtype);
+  const Strided written(target.data(), to.sizes(), target_strides, dtype);
+  const AveragePooling library{pooling.windows, counts_padding, divisor};
+  const bool is_forward = makes == Pooling::Makes::Outputs;
+  if (!(is_forward ? library.try_forward(written, read) : library.try_backward(written, read))) {
+    pooling.run(is_forward ? "avg_pool" : "avg_pool_backward", makes, dtype, source.data(),
+                {Input::pointer(target.data(), dtype), Input::pointer(source.data(), dtype),
+                 Input::integer(counts_padding), Input::integer(divisor)});
+  }
+  target.finish();
 }
 
 void avg_pool(const Tensor& out, const Tensor& input, int64_t arrangement, bool counts_padding, int64_t divisor,
               Args args) {
   const Pooling pooling(input.sizes(), arrangement, args);
-  if (!pooling.windows.is_adaptive() || product(pooling.windows.output_size) > 1) {
-    return pool_between("avg_pool", Pooling::Makes::Outputs, pooling, out, input,
-                        {Input::integer(counts_padding), Input::integer(divisor)});
-  }
+  if (!pooling.windows.is_adaptive() || product(pooling.windows.output_size) > 1)
+    return average(Pooling::Makes::Outputs, pooling, out, input, counts_padding, divisor);
   // Whole planes have too few results to give each to one thread.
   DimSet planes;
   for (int64_t dim = 2; dim < input.dim(); ++dim) planes.insert(dim);
@@ -142,8 +154,7 @@ void avg_pool(const Tensor& out, const Tensor& input, int64_t arrangement, bool 
 
 void avg_pool_backward(const Tensor& out, const Tensor& grad, int64_t arrangement, Ints input_size, bool counts_padding,
                        int64_t divisor, Args args) {
-  pool_between("avg_pool_backward", Pooling::Makes::Inputs, {input_size, arrangement, args}, out, grad,
-               {Input::integer(counts_padding), Input::integer(divisor)});
+  average(Pooling::Makes::Inputs, {input_size, arrangement, args}, out, grad, counts_padding, divisor);
 }
 
 const KernelFamily family([] {

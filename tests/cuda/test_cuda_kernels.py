@@ -4,7 +4,7 @@ import math
 
 import pytest
 from both import in_hidden_layout
-from gpu import assert_close, backend, never_through_the_cpu, sample
+from gpu import assert_close, backend, deterministic_algorithms, never_through_the_cpu, sample
 
 import rushlight as rl
 from rushlight.nn import functional as F
@@ -183,10 +183,14 @@ def test_group_norm(layout):
         lambda x: F.max_pool2d(x, 3, 2, 1, return_indices=True),
         lambda x: F.max_pool2d(x, (2, 3), (1, 2), 1, dilation=(3, 2), ceil_mode=True),
         lambda x: F.avg_pool2d(x, 3, 2, 1, ceil_mode=True, count_include_pad=False),
+        lambda x: F.avg_pool2d(x, (3, 2), (2, 1), 1),
+        lambda x: F.avg_pool2d(x, 3, 2, 1, count_include_pad=False),
+        lambda x: F.avg_pool2d(x, 2, divisor_override=3),
+        lambda x: F.avg_pool3d(x.unflatten(1, (2, 4)), 3, 2, 1),
         lambda x: F.adaptive_avg_pool2d(x, (4, 13)),
         lambda x: F.adaptive_avg_pool2d(x, 1),
     ],
-    ids=["max", "dilated", "average", "adaptive", "global"],
+    ids=["max", "dilated", "overhanging", "padded", "uncounted", "divided", "volume", "adaptive", "global"],
 )
 def test_pooling(pool, layout):
     compare(pool, sample(2, 8, 11, 10).to(memory_format=layout), gradients=True)
@@ -218,11 +222,24 @@ def test_scatters_and_gathers():
 
 def test_deterministic_algorithms_order_every_sum():
     x, index = sample(3, 4), whole_numbers(4, 3, 900)
-    rl.use_deterministic_algorithms(True)
-    try:
+    with deterministic_algorithms():
         compare(lambda x, i, values: x.scatter_add(1, i, values), x, index, sample(3, 900), tolerance=0)
-    finally:
-        rl.use_deterministic_algorithms(False)
+
+
+def writes(x, index, values):
+    put, rows = x.index_put((index[0] % len(x), index[1]), values[0]), x.t().index_put((index[2],), values.t())
+    return x.scatter(1, index, values), x.index_copy(1, index[0], values), put, rows
+
+
+@pytest.mark.parametrize("dtype", [rl.float32, rl.int8], ids=str)
+def test_deterministic_algorithms_keep_the_last_of_several_writes(dtype):
+    x, values = (sample(3, 40) * 20).to(dtype), (sample(3, 900, seed=1) * 20).to(dtype)
+    with deterministic_algorithms():
+        compare(writes, x, whole_numbers(39, 3, 900), values, tolerance=0)
+
+
+def test_writes_to_distinct_places():
+    compare(writes, sample(3, 400), sample(3, 400, seed=2).argsort(1)[:, :300], sample(3, 300, seed=1), tolerance=0)
 
 
 @pytest.mark.parametrize(
@@ -300,8 +317,10 @@ def test_random_numbers_are_the_cpus(fill):
         lambda params: rl.optim.SGD(params, 0.1, momentum=0.9, nesterov=True, weight_decay=0.01),
         lambda params: rl.optim.AdamW(params, 0.1),
         lambda params: rl.optim.Adam(params, 0.1, amsgrad=True, maximize=True, weight_decay=0.1),
+        lambda params: rl.optim.AdamW(params, 0.1, capturable=params[0].is_cuda),
+        lambda params: rl.optim.Adam(params, 0.1, (0.0, 0.5), fused=True),
     ],
-    ids=["SGD", "AdamW", "AMSGrad"],
+    ids=["SGD", "AdamW", "AMSGrad", "capturable", "fused"],
 )
 def test_optimizers_over_many_odd_parameters(make):
     def train(*tensors):

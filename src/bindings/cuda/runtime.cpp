@@ -5,6 +5,7 @@
 #include "bindings/casters.h"
 #include "core/host.h"
 #include "cuda/backend.h"
+#include "cuda/cudnn/attention.h"
 #include "cuda/library.h"
 #include "cuda/runtime/graph.h"
 #include "cuda/runtime/pinned.h"
@@ -187,6 +188,7 @@ const Part part([](nb::module_& extension) {
   module.def("toolkit_version", cuda::toolkit_version);
   module.def("cudnn_version", cuda::cudnn_version);
   module.def("kernel_table", kernel_table);
+  module.def("fused_attention_count", cuda::fused_attention_count);
   module.def("cpu_detours", cuda::cpu_detours);
 });
 

@@ -64,13 +64,13 @@ GraphPart::GraphPart(cudnnBackendDescriptorType_t kind) {
 }
 
 GraphPart GraphPart::tensor(int64_t id, DType dtype, Ints sizes, Ints strides, int64_t alignment) {
-  return GraphPart(CUDNN_BACKEND_TENSOR_DESCRIPTOR)
-      .set(CUDNN_ATTR_TENSOR_UNIQUE_ID, Ints{id})
+  GraphPart array(CUDNN_BACKEND_TENSOR_DESCRIPTOR);
+  array.set(CUDNN_ATTR_TENSOR_UNIQUE_ID, Ints{id})
       .set(CUDNN_ATTR_TENSOR_DATA_TYPE, dtype)
       .set(CUDNN_ATTR_TENSOR_DIMENSIONS, sizes)
       .set(CUDNN_ATTR_TENSOR_STRIDES, strides)
-      .set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, Ints{alignment})
-      .finish();
+      .set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, Ints{alignment});
+  return array;
 }
 
 GraphPart& GraphPart::set(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type, int64_t count,
@@ -133,7 +133,11 @@ cudnnStatus_t GraphPlan::execute(const Session& session, const Candidate& candid
 
 void GraphPlan::choose(const Session& session, List<const void*> arrays) {
   GraphPart graph(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
-  graph.set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, session).set(CUDNN_ATTR_OPERATIONGRAPH_OPS, parts_.back());
+  std::vector<cudnnBackendDescriptor_t> handles(operations_.size());
+  std::ranges::transform(operations_, handles.begin(), &GraphPart::handle);
+  graph.set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, session)
+      .set(CUDNN_ATTR_OPERATIONGRAPH_OPS, CUDNN_TYPE_BACKEND_DESCRIPTOR, std::ssize(handles),
+           static_cast<const void*>(handles.data()));
   is_impossible_ = !graph.try_finish();
   if (is_impossible_) return;
 

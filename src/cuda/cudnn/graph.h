@@ -1,4 +1,4 @@
-// cuDNN's graph API: an operation is described, its heuristics propose engines, and one of those becomes a plan.
+// cuDNN's graph API: operations are described, its heuristics propose engines, and one of those becomes a plan.
 #pragma once
 
 #include <optional>
@@ -11,7 +11,7 @@ namespace rushlight::cuda {
 class GraphPart {
  public:
   explicit GraphPart(cudnnBackendDescriptorType_t kind);
-  /// An array in memory, which an execution names by `id`.
+  /// An array, which an execution names by `id`. It is not finished yet.
   static GraphPart tensor(int64_t id, DType dtype, Ints sizes, Ints strides, int64_t alignment);
 
   GraphPart& set(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type, int64_t count, const void* values);
@@ -45,11 +45,12 @@ struct EnginePolicy {
   bool benchmarks;
 };
 
-/// One operation, whose arrays have the ids 1, 2 and so on, and which overwrites its result.
+/// Operations whose arrays in memory have the ids 1, 2 and so on, and which overwrite their results.
 class GraphPlan {
  public:
-  /// The operation is the last of `parts`, and refers to the others.
-  GraphPlan(std::vector<GraphPart> parts, EnginePolicy policy) : parts_(std::move(parts)), policy_(policy) {}
+  /// `parts` are what the operations refer to.
+  GraphPlan(std::vector<GraphPart> parts, std::vector<GraphPart> operations, EnginePolicy policy)
+      : parts_(std::move(parts)), operations_(std::move(operations)), policy_(policy) {}
 
   /// The first call chooses an engine by running it. False if there is none.
   bool try_run(const Session& session, List<const void*> arrays);
@@ -65,6 +66,7 @@ class GraphPlan {
   void choose(const Session& session, List<const void*> arrays);
 
   std::vector<GraphPart> parts_;
+  std::vector<GraphPart> operations_;
   EnginePolicy policy_;
   std::optional<Candidate> chosen_;
   bool is_impossible_ = false;

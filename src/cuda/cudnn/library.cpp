@@ -39,6 +39,8 @@ cudnnDataType_t cudnn_type(DType dtype) {
     case DType::Float16: return CUDNN_DATA_HALF;
     case DType::BFloat16: return CUDNN_DATA_BFLOAT16;
     case DType::Float32: return CUDNN_DATA_FLOAT;
+    case DType::Int32: return CUDNN_DATA_INT32;
+    case DType::Bool: return CUDNN_DATA_BOOLEAN;
     default: return CUDNN_DATA_DOUBLE;
   }
 }

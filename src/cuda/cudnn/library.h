@@ -36,6 +36,12 @@ struct Cudnn {
   RUSHLIGHT_CUDA_ENTRY(cudnnBatchNormalizationForwardTraining);
   RUSHLIGHT_CUDA_ENTRY(cudnnBatchNormalizationBackward);
 
+  RUSHLIGHT_CUDA_ENTRY(cudnnCreatePoolingDescriptor);
+  RUSHLIGHT_CUDA_ENTRY(cudnnDestroyPoolingDescriptor);
+  RUSHLIGHT_CUDA_ENTRY(cudnnSetPoolingNdDescriptor);
+  RUSHLIGHT_CUDA_ENTRY(cudnnPoolingForward);
+  RUSHLIGHT_CUDA_ENTRY(cudnnPoolingBackward);
+
   RUSHLIGHT_CUDA_ENTRY(cudnnCreateDropoutDescriptor);
   RUSHLIGHT_CUDA_ENTRY(cudnnDestroyDropoutDescriptor);
   RUSHLIGHT_CUDA_ENTRY(cudnnSetDropoutDescriptor);
@@ -70,12 +76,13 @@ class Session {
 
 inline bool is_unsupported(cudnnStatus_t status) { return CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED; }
 
-/// For a floating-point dtype.
+/// For a floating-point dtype, int32 or bool.
 cudnnDataType_t cudnn_type(DType dtype);
 
 struct DestroyDescriptor {
   void operator()(cudnnBackendDescriptor_t any) const { cudnn().cudnnBackendDestroyDescriptor.attempt(any); }
   void operator()(cudnnTensorDescriptor_t tensor) const { cudnn().cudnnDestroyTensorDescriptor.attempt(tensor); }
+  void operator()(cudnnPoolingDescriptor_t windows) const { cudnn().cudnnDestroyPoolingDescriptor.attempt(windows); }
   void operator()(cudnnDropoutDescriptor_t dropout) const { cudnn().cudnnDestroyDropoutDescriptor.attempt(dropout); }
   void operator()(cudnnRNNDescriptor_t layer) const { cudnn().cudnnDestroyRNNDescriptor.attempt(layer); }
   void operator()(cudnnRNNDataDescriptor_t data) const { cudnn().cudnnDestroyRNNDataDescriptor.attempt(data); }

@@ -45,6 +45,22 @@ void Array::store(const Numbers& values, double alpha, double beta) const {
   });
 }
 
+std::vector<int64_t> window_sources(Ints inputs, Ints outputs, Ints window, Ints stride, Ints padding, Ints dilation) {
+  std::vector<int64_t> found;
+  for (int64_t position = 0; position < product(outputs); ++position) {
+    for (int64_t tap = 0; tap < product(window); ++tap) {
+      int64_t source = 0;
+      for (int64_t dim = 0; dim < window.size() && source >= 0; ++dim) {
+        const int64_t at = position / product(outputs.from(dim + 1)) % outputs[dim] * stride[dim] - padding[dim] +
+                           tap / product(window.from(dim + 1)) % window[dim] * dilation[dim];
+        source = at >= 0 && at < inputs[dim] ? source * inputs[dim] + at : -1;
+      }
+      found.push_back(source);
+    }
+  }
+  return found;
+}
+
 double read_factor(const void* address, DType data) {
   return data == DType::Float64 ? *static_cast<const double*>(address) : *static_cast<const float*>(address);
 }

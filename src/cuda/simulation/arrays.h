@@ -29,6 +29,9 @@ inline Array dense_array(const void* data, DType dtype, Ints sizes) {
   return {data, dtype, sizes, contiguous_strides(sizes)};
 }
 
+/// For each tap of the window at each output position, the input position under it, or -1 in the padding.
+std::vector<int64_t> window_sources(Ints inputs, Ints outputs, Ints window, Ints stride, Ints padding, Ints dilation);
+
 /// A factor that is a double beside float64 data, and a float beside any other.
 double read_factor(const void* address, DType data);
 /// To the 10 bits of fraction that tensor cores keep of a float32.

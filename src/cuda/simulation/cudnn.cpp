@@ -175,6 +175,8 @@ DType dtype_for(cudnnDataType_t type) {
     case CUDNN_DATA_BFLOAT16: return DType::BFloat16;
     case CUDNN_DATA_FLOAT: return DType::Float32;
     case CUDNN_DATA_DOUBLE: return DType::Float64;
+    case CUDNN_DATA_INT32: return DType::Int32;
+    case CUDNN_DATA_BOOLEAN: return DType::Bool;
     default: fail("the simulated cuDNN has no data type ", static_cast<int>(type));
   }
 }

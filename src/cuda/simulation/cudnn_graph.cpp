@@ -1,43 +1,14 @@
-// cuDNN's graph API, for convolutions. Every descriptor that needs no GPU is also made in the real library, which
+// cuDNN's graph API, and its convolutions. Every descriptor that needs no GPU is also made in the real library, which
 // checks it.
+#include "cuda/simulation/cudnn_graph.h"
+
 #include <algorithm>
 #include <array>
-#include <cstring>
-
-#include "cuda/simulation/cudnn.h"
 
 namespace rushlight::cuda::simulation {
 namespace {
 
-using Name = cudnnBackendAttributeName_t;
-
 constexpr int64_t kWorkspaceBytes = 2048;
-
-struct Part {
-  template <class T>
-  std::vector<T> all(Name name) const {
-    const std::vector<std::byte>& bytes = attributes.at(name);
-    std::vector<T> values(bytes.size() / sizeof(T));  // NOLINT(bugprone-sizeof-expression)
-    std::memcpy(static_cast<void*>(values.data()), bytes.data(), bytes.size());
-    return values;
-  }
-  template <class T>
-  T one(Name name) const {
-    return all<T>(name).at(0);
-  }
-  Dims ints(Name name) const {
-    const std::vector<int64_t> values = all<int64_t>(name);
-    return Ints(values.data(), std::ssize(values));
-  }
-  const Part& part(Name name) const { return *parts.at(name); }
-
-  cudnnBackendDescriptorType_t kind;
-  cudnnBackendDescriptor_t real = nullptr;
-  bool is_final = false;
-  int64_t engine = 0;
-  std::map<Name, std::vector<std::byte>> attributes{};
-  std::map<Name, std::shared_ptr<const Part>> parts{};
-};
 
 /// In the order in which they are proposed. `Unfit` makes no plan, and `Failing` makes one that does not run.
 enum Engine : uint8_t { DownConverting, Unfit, Failing, TensorCore, Racing, Plain, kEngines };
@@ -50,6 +21,7 @@ bool needs_gpu(cudnnBackendDescriptorType_t kind) {
 }
 
 size_t element_bytes(cudnnBackendAttributeType_t type) {
+  if (type == CUDNN_TYPE_BOOLEAN) return 1;
   return type == CUDNN_TYPE_INT64 || type == CUDNN_TYPE_DOUBLE || type == CUDNN_TYPE_VOID_PTR ||
                  type == CUDNN_TYPE_HANDLE
              ? 8
@@ -80,19 +52,18 @@ Roles roles_of(const Part& operation) {
           CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_BETA};
 }
 
-DType dtype_of_tensor(const Part& tensor) {
-  return dtype_for(tensor.one<cudnnDataType_t>(CUDNN_ATTR_TENSOR_DATA_TYPE));
-}
+bool is_fused(const Part& graph) { return graph.parts.at(CUDNN_ATTR_OPERATIONGRAPH_OPS).size() > 1; }
 
 /// It has no engine for channels-last float64 volumes, and only a fallback for other float64 data.
 int64_t count_engines(const Part& heuristics) {
-  const Part& operation = heuristics.part(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH).part(CUDNN_ATTR_OPERATIONGRAPH_OPS);
+  const Part& graph = heuristics.part(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH);
+  const auto mode = heuristics.one<cudnnBackendHeurMode_t>(CUDNN_ATTR_ENGINEHEUR_MODE);
+  if (is_fused(graph)) return can_fuse(graph, mode) ? kEngines : 0;
+  const Part& operation = graph.part(CUDNN_ATTR_OPERATIONGRAPH_OPS);
   const Part& x = operation.part(roles_of(operation).x);
   if (dtype_of_tensor(x) != DType::Float64) return kEngines;
   const Dims strides = x.ints(CUDNN_ATTR_TENSOR_STRIDES);
-  const bool is_fallback =
-      heuristics.one<cudnnBackendHeurMode_t>(CUDNN_ATTR_ENGINEHEUR_MODE) == CUDNN_HEUR_MODE_FALLBACK;
-  return is_fallback && (strides.size() == 4 || strides.back() == 1) ? kEngines : 0;
+  return mode == CUDNN_HEUR_MODE_FALLBACK && (strides.size() == 4 || strides.back() == 1) ? kEngines : 0;
 }
 
 cudnnStatus_t cudnnBackendCreateDescriptor(cudnnBackendDescriptorType_t kind, cudnnBackendDescriptor_t* descriptor) {
@@ -110,11 +81,16 @@ cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t descriptor, Name
                                        int64_t count, const void* values) {
   Part& part = part_of(descriptor);
   if (part.is_final) return CUDNN_STATUS_BAD_PARAM;
+  std::vector<cudnnBackendDescriptor_t> real_parts;
   if (type == CUDNN_TYPE_BACKEND_DESCRIPTOR) {
-    const Part& other = part_of(*static_cast<const cudnnBackendDescriptor_t*>(values));
-    if (count != 1 || !other.is_final) return CUDNN_STATUS_BAD_PARAM_NOT_FINALIZED;
-    part.parts[name] = std::make_shared<Part>(other);
-    values = static_cast<const void*>(&other.real);
+    part.parts[name].clear();
+    for (int64_t i = 0; i < count; ++i) {
+      const Part& other = part_of(static_cast<const cudnnBackendDescriptor_t*>(values)[i]);
+      if (!other.is_final) return CUDNN_STATUS_BAD_PARAM_NOT_FINALIZED;
+      part.parts[name].push_back(std::make_shared<Part>(other));
+      real_parts.push_back(other.real);
+    }
+    values = static_cast<const void*>(real_parts.data());
   } else {
     const auto* bytes = static_cast<const std::byte*>(values);
     part.attributes[name].assign(bytes, bytes + count * element_bytes(type));
@@ -164,26 +140,6 @@ cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t descriptor, Name
 }
 
 struct Convolution {
-  /// For each tap of the window at each output position, the input position under it, or -1 in the padding.
-  std::vector<int64_t> sources() const {
-    const Ints outputs = Ints(arrays[2].sizes).from(2);
-    const Ints window = Ints(arrays[1].sizes).from(2);
-    std::vector<int64_t> found;
-    for (int64_t position = 0; position < product(outputs); ++position) {
-      for (int64_t tap = 0; tap < product(window); ++tap) {
-        int64_t source = 0;
-        for (int64_t dim = 0; dim < window.size() && source >= 0; ++dim) {
-          const int64_t at = position / product(outputs.from(dim + 1)) % outputs[dim] * stride[dim] - padding[dim] +
-                             tap / product(window.from(dim + 1)) % window[dim] * dilation[dim];
-          const int64_t length = arrays[0].sizes[2 + dim];
-          source = at >= 0 && at < length ? source * length + at : -1;
-        }
-        found.push_back(source);
-      }
-    }
-    return found;
-  }
-
   /// Each of the three passes sums the same products of x, w and y, for the one of them that it leaves out.
   void operator()() const {
     std::array<Numbers, 3> values;
@@ -191,7 +147,8 @@ struct Convolution {
       values[i] = i == written ? Numbers(product(arrays[i].sizes)) : arrays[i].load();
       if (rounds) round_to_tf32(values[i]);
     }
-    const std::vector<int64_t> under = sources();
+    const std::vector<int64_t> under = window_sources(Ints(arrays[0].sizes).from(2), Ints(arrays[2].sizes).from(2),
+                                                      Ints(arrays[1].sizes).from(2), stride, padding, dilation);
     const auto [batch, inputs, outputs, group] =
         std::array{arrays[0].sizes[0], arrays[0].sizes[1], arrays[2].sizes[1], arrays[1].sizes[1]};
     const auto area = [&](size_t i) { return product(Ints(arrays[i].sizes).from(2)); };
@@ -224,6 +181,31 @@ struct Convolution {
   bool rounds;
 };
 
+Work convolution_work(const Part& operation, const Part& pack, bool uses_tensor_cores) {
+  const Roles roles = roles_of(operation);
+  const auto array = [&](Name role) {
+    const Part& tensor = operation.part(role);
+    Array found = array_in(pack, tensor);
+    found.check_placement("an operand of a convolution", tensor.one<int64_t>(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT));
+    return found;
+  };
+  const Part& window = operation.part(roles.window);
+  const DType dtype = dtype_of_tensor(operation.part(roles.x));
+  check(window.one<cudnnConvolutionMode_t>(CUDNN_ATTR_CONVOLUTION_CONV_MODE) == CUDNN_CROSS_CORRELATION &&
+            dtype_for(window.one<cudnnDataType_t>(CUDNN_ATTR_CONVOLUTION_COMP_TYPE)) == compute_dtype(dtype),
+        "the simulated cuDNN has no such convolution");
+  return Convolution{{array(roles.x), array(roles.w), array(roles.y)},
+                     roles.written == roles.x   ? 0U
+                     : roles.written == roles.w ? 1U
+                                                : 2U,
+                     window.ints(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES),
+                     window.ints(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS),
+                     window.ints(CUDNN_ATTR_CONVOLUTION_DILATIONS),
+                     read_factor(operation.attributes.at(roles.alpha).data(), dtype),
+                     read_factor(operation.attributes.at(roles.beta).data(), dtype),
+                     uses_tensor_cores && dtype == DType::Float32};
+}
+
 cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t plan,
                                   cudnnBackendDescriptor_t addresses) {
   const Part& pack = part_of(addresses);
@@ -231,34 +213,12 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t
   const Part& configuration = part_of(plan).part(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG);
   if (configuration.engine == Failing) return CUDNN_STATUS_NOT_SUPPORTED_BAD_LAUNCH_PARAM;
   check(configuration.engine != DownConverting, "the engine that was chosen would round its inputs to float16");
-  const Part& operation = configuration.part(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH).part(CUDNN_ATTR_OPERATIONGRAPH_OPS);
-  const Roles roles = roles_of(operation);
-  const auto array = [&](Name role) {
-    const Part& tensor = operation.part(role);
-    const Dims ids = pack.ints(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS);
-    const int64_t index = std::ranges::find(ids, tensor.one<int64_t>(CUDNN_ATTR_TENSOR_UNIQUE_ID)) - ids.begin();
-    Array found{pack.all<void*>(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS).at(index), dtype_of_tensor(tensor),
-                tensor.ints(CUDNN_ATTR_TENSOR_DIMENSIONS), tensor.ints(CUDNN_ATTR_TENSOR_STRIDES)};
-    found.check_placement("an operand of a convolution", tensor.one<int64_t>(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT));
-    return found;
-  };
-  const Part& window = operation.part(roles.window);
-  const DType dtype = dtype_of_tensor(operation.part(roles.x));
-  if (window.one<cudnnConvolutionMode_t>(CUDNN_ATTR_CONVOLUTION_CONV_MODE) != CUDNN_CROSS_CORRELATION ||
-      dtype_for(window.one<cudnnDataType_t>(CUDNN_ATTR_CONVOLUTION_COMP_TYPE)) != compute_dtype(dtype))
-    return CUDNN_STATUS_NOT_SUPPORTED;
   void* workspace = pack.one<void*>(CUDNN_ATTR_VARIANT_PACK_WORKSPACE);
-  check_on_device("a convolution's workspace", workspace, kWorkspaceBytes, 16);
-  enqueue(stream_of(handle), Convolution{{array(roles.x), array(roles.w), array(roles.y)},
-                                         roles.written == roles.x   ? 0U
-                                         : roles.written == roles.w ? 1U
-                                                                    : 2U,
-                                         window.ints(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES),
-                                         window.ints(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS),
-                                         window.ints(CUDNN_ATTR_CONVOLUTION_DILATIONS),
-                                         read_factor(operation.attributes.at(roles.alpha).data(), dtype),
-                                         read_factor(operation.attributes.at(roles.beta).data(), dtype),
-                                         configuration.engine == TensorCore && dtype == DType::Float32});
+  check_on_device("a graph's workspace", workspace, kWorkspaceBytes, 16);
+  const Part& graph = configuration.part(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH);
+  enqueue(stream_of(handle), is_fused(graph) ? fused_work(graph, pack)
+                                             : convolution_work(graph.part(CUDNN_ATTR_OPERATIONGRAPH_OPS), pack,
+                                                                configuration.engine == TensorCore));
   scribble(stream_of(handle), workspace, kWorkspaceBytes);
   return CUDNN_STATUS_SUCCESS;
 }
@@ -270,4 +230,12 @@ const Exports exports{
 };
 
 }  // namespace
+
+Array array_in(const Part& pack, const Part& tensor) {
+  const Dims ids = pack.ints(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS);
+  const int64_t index = std::ranges::find(ids, tensor.one<int64_t>(CUDNN_ATTR_TENSOR_UNIQUE_ID)) - ids.begin();
+  return {pack.all<void*>(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS).at(index), dtype_of_tensor(tensor),
+          tensor.ints(CUDNN_ATTR_TENSOR_DIMENSIONS), tensor.ints(CUDNN_ATTR_TENSOR_STRIDES)};
+}
+
 }  // namespace rushlight::cuda::simulation
