@@ -47,7 +47,7 @@ def has_peer(case):
     try:
         find(torch, case.counterpart[0] if case.counterpart else case.operator)
     except AttributeError:
-        assert case.operator in OTHERS or case.is_in_place
+        assert case.operator in OTHERS
         return False
     return True
 

@@ -26,7 +26,7 @@ NAMESPACES = (
 SYNONYMS = {
     "special.multigammaln": "mvlgamma",
     "affine_grid_generator": "nn.functional.affine_grid",
-    "clip_": "clamp_",
+    "Tensor.clip_": "Tensor.clamp_",
     "inverse": "linalg.inv",
     "orgqr": "linalg.householder_product",
     "linalg.matmul": "matmul",
@@ -49,9 +49,11 @@ def _signatures(function: Any) -> list[str]:
     return [signature for signature, *_ in getattr(function, "_signatures", ())]
 
 
-def _is_alias(operator: str, function: Any) -> bool:
-    name = operator.rpartition(".")[2].removesuffix("_")
-    return any(not signature.startswith(f"{name}(") for signature in _signatures(function)[:1])
+def _precedence(operator: str) -> tuple[bool, ...]:
+    """Plain forms come before those in place, and records before aliases. In place, PyTorch may have only a method."""
+    name, is_in_place = operator.rpartition(".")[2].removesuffix("_"), operator.endswith("_")
+    is_alias = any(not text.startswith(f"{name}(") for text in _signatures(public_functions()[operator])[:1])
+    return is_in_place, is_alias, is_in_place and not operator.startswith("Tensor.")
 
 
 def _pointwise_arguments(function: Any) -> str | None:
@@ -99,8 +101,7 @@ def catalogue() -> tuple[dict[str, list[Case]], dict[str, list[Case]]]:
     others: dict[str, list[Case]] = {}
     for case in TABLE:
         distinct.setdefault(case.operator, []).append(case)
-    # An in-place form follows from the plain one, and an alias from its record's own name.
-    for operator in sorted(functions, key=lambda name: (name.endswith("_"), _is_alias(name, functions[name]))):
+    for operator in sorted(functions, key=_precedence):
         if operator in distinct:
             continue
         known = distinct | others

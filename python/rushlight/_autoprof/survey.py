@@ -15,8 +15,10 @@ from rushlight._autoprof.rows import Point, Row
 from rushlight._autoprof.trial import LONG_CALL_SECONDS
 from rushlight._bench.sides import OURS, BenchmarkError, Side, turns
 
-# How long a side runs in each turn. With the machine otherwise idle, ten times as long moves the means by under 2%.
-TURN_SECONDS = 2e-3
+# How long a side runs in each turn. A large streaming call takes up to a millisecond, and several to fill the cache.
+TURN_SECONDS = {"small": 1e-3, "medium": 2e-3, "large": 6e-3}
+# A call that takes this long is timed by the run whose results are compared, unless the row is doubtful.
+SLOW_CALL_SECONDS = 0.2
 
 SETUP = """
 import importlib.util, sys
@@ -84,8 +86,12 @@ class Survey:
             if prepared is None:
                 return None
             row.inputs = " ".join("x".join(map(str, shape)) or "1" for shape in prepared["shapes"])
-            libraries = [self.ours, *self._agreeing_peer(case, row, prepared["results"])]
-            self._time(libraries, row, self.rounds)
+            first_runs = {self.ours: prepared} | self._agreeing_peer(case, row, prepared["results"])
+            libraries = list(first_runs)
+            for library, run in first_runs.items():
+                if run["seconds"] > SLOW_CALL_SECONDS:
+                    row.seconds[library.name] = run["seconds"]
+            self._time([library for library in libraries if library.name not in row.seconds], row, self.rounds)
             if self.is_doubtful(row):
                 self._time(libraries, row, 2 * self.rounds)
             for library in libraries if self.kernel_time else ():
@@ -105,15 +111,15 @@ class Survey:
             row.note = f"the peer: {failure}"
             return None
 
-    def _agreeing_peer(self, case: Case, row: Row, results: list[dict[str, Any]]) -> list[Library]:
+    def _agreeing_peer(self, case: Case, row: Row, results: list[dict[str, Any]]) -> dict[Library, Any]:
         if self.peer is None or case.counterpart == ():
-            return []
+            return {}
         prepared = self._ask(self.peer, row, "prepare", list(case), *row.point)
         if prepared is None:
-            return []
+            return {}
         if difference := compare_digests(results, prepared["results"], case.agreement):
             raise Failure(f"disagrees with the peer: {difference}")
-        return [self.peer]
+        return {self.peer: prepared}
 
     def _time(self, libraries: list[Library], row: Row, rounds: int) -> None:
         timed = set()
@@ -123,5 +129,5 @@ class Survey:
             if library.name in timed and best and best > LONG_CALL_SECONDS:
                 continue
             timed.add(library.name)
-            if seconds := self._ask(library, row, "seconds", TURN_SECONDS):
+            if seconds := self._ask(library, row, "seconds", TURN_SECONDS[row.point.size]):
                 row.seconds[library.name] = min(seconds, best or seconds)

@@ -156,7 +156,10 @@ class Call:
     def results(self) -> list[tuple[str, Any]]:
         """Each result's dtype, and its values as an array."""
         self.framework.manual_seed(0)
-        return list(self._arrays(eval(self.statement, self.names) if self.backward else self._forward()))
+        start = time.perf_counter()
+        value = eval(self.statement, self.names) if self.backward else self._forward()
+        self.first_seconds = time.perf_counter() - start
+        return list(self._arrays(value))
 
     def _arrays(self, value: Any) -> Iterator[tuple[str, Any]]:
         if isinstance(value, self.framework.Tensor):
@@ -272,7 +275,9 @@ class Session:
         gc.collect(0)
         self.framework.set_num_threads(threads)
         self.call = call = Call(self.inputs(size), Case(*case), layout, direction == "backward")
-        return {"shapes": call.shapes, "results": digest(call.results())} if call.applies else None
+        if not call.applies:
+            return None
+        return {"shapes": call.shapes, "results": digest(call.results()), "seconds": call.first_seconds}
 
     def seconds(self, budget: float) -> float:
         return self.call.seconds(budget)
