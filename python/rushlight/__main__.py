@@ -24,6 +24,7 @@ from rushlight._bench import (
     recurrent,
     report,
     resnet,
+    scaling,
     small,
     startup,
     training,
@@ -127,6 +128,9 @@ def _parser() -> argparse.ArgumentParser:
     _add_benchmark_options(
         benchmarks.add_parser("bfloat16", help="ResNet-50 and GPT steps under autocast, against PyTorch"), rounds=2
     )
+    _add_benchmark_options(
+        benchmarks.add_parser("scaling", help="time and memory at ten times the batch or the sequence"), rounds=5
+    )
     loading = benchmarks.add_parser("data", help="loading JPEGs with a worker for each thread, against torchvision")
     loading.add_argument("--libraries", type=Path, metavar="PATH", help="a further folder to search for torchvision")
     _add_benchmark_options(loading, rounds=5)
@@ -162,6 +166,7 @@ def _measure(options: argparse.Namespace) -> report.Report:
         "recurrent": recurrent.measure,
         "gpt": gpt.measure,
         "bfloat16": bfloat16.measure,
+        "scaling": scaling.measure,
         "small": small.measure,
         "large": large.measure,
         "fusion": fusion.measure,

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import pytest
 
 from rushlight.__main__ import main
-from rushlight._bench import chart, classifiers, report, training
+from rushlight._bench import chart, classifiers, report, scaling, training
 
 MLP = classifiers.mlp((4, 8, 3), 2)
 # In place of torch.compile: a step that is slower when eager, or a failure.
@@ -47,6 +47,8 @@ def test_the_faster_peer_counts_and_a_failure_to_compile_is_reported(bench, tmp_
         ("b", "eager", 1.5, 1),
     ]
     assert [bool(row.peak_bytes) for row in measured.rows] == [False, True, False]
+    assert all(row.notes["Share of peak"].endswith("%") for row in measured.rows)
+    assert float(measured.conditions["Peak"].split()[0]) > 0
     assert "a, compiled" in (tmp_path / "a.svg").read_text()
 
 
@@ -60,6 +62,15 @@ def test_a_slow_peer_takes_one_step_and_missing_timm_is_reported(bench, monkeypa
     printed = capsys.readouterr().out
     assert "only its first step is timed, and torch.compile is not tried" in printed
     assert "Skipped: b. Both sides need timm" in printed
+
+
+def test_scaling_counts_the_work_and_the_memory_of_both_sizes(monkeypatch, tmp_path):
+    growth = scaling.Growth("MLP, batch", lambda size: classifiers.mlp((64, 64, 64), size), 2048)
+    monkeypatch.setattr(scaling, "growths", lambda: [growth])
+    assert main(["bench", "scaling", "--rounds=1", f"--json={tmp_path}/a.json"]) == 0
+    (row,) = report.load(tmp_path / "a.json", "scaling").rows
+    assert (row.name, row.notes["Work"]) == ("MLP, batch from 2048 to 20480", "10.0x")
+    assert 7 < float(row.notes["Memory"][:-1]) < 10.5
 
 
 @pytest.mark.parametrize("memory, failures", [(70, []), (71, ["memory"])])

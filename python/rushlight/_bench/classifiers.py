@@ -24,6 +24,15 @@ import timm
 model = draw_weights(timm.create_model(name), random, gain=1)
 shape = model.pretrained_cfg["input_size"]
 """
+_CONVNET = """
+nn = lib.nn
+def stage(*channels):
+    return [nn.Conv2d(*channels, 3, padding=1), nn.BatchNorm2d(channels[1]), nn.ReLU(), nn.MaxPool2d(2)]
+stages = [*stage(3, 32), *stage(32, 64), *stage(64, 128)]
+head = [nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(128, 1000)]
+model = draw_weights(nn.Sequential(*stages, *head), random, gain=2)
+shape = (3, 64, 64)
+"""
 _MLP = """
 layers = [layer for sizes in itertools.pairwise(widths) for layer in (lib.nn.Linear(*sizes), lib.nn.ReLU())]
 model = draw_weights(lib.nn.Sequential(*layers[:-1]), random, gain=2)
@@ -42,6 +51,10 @@ def resnet50(batch: int, is_mixed: bool = False) -> Step:
 def from_timm(name: str, batch: int) -> Step:
     """The sides must have loaded timm."""
     return Step(f"{name}, batch {batch}", setup_for(_TIMM + _IMAGES), {"name": name, "batch": batch})
+
+
+def convnet(batch: int) -> Step:
+    return Step(f"ConvNet, batch {batch}", setup_for(_CONVNET + _IMAGES), {"batch": batch})
 
 
 def mlp(widths: tuple[int, ...], batch: int) -> Step:

@@ -99,7 +99,7 @@ def _rule(row: Row) -> str:
     if row.peak_bytes:
         limit = "no more" if row.memory_bar == 1 else f"at most {row.memory_bar:g}x as much"
         than = "than" if row.memory_bar == 1 else "as"
-        rule += f", and {limit} peak resident memory {than} any other side (shown as {' / '.join(row.peak_bytes)})"
+        rule += f", and {limit} peak memory {than} any other side (shown as {' / '.join(row.peak_bytes)})"
     return rule
 
 

@@ -89,6 +89,9 @@ class Contest(contextlib.ExitStack):
         self.tcmalloc = setting.tcmalloc.absolute() if setting.tcmalloc else find_tcmalloc(prefixes)
         self.conditions = machine.conditions(setting.threads)
         self.remarks: list[str] = []
+        # In operations per second: the best that was seen, and what each row reached.
+        self.peak = 0.0
+        self.rates: dict[str, float] = {}
         self._sides: dict[str, Side] = {}
 
     def side(self, name: str) -> Side:
@@ -164,7 +167,13 @@ class Contest(contextlib.ExitStack):
         peers = {name: seconds[name] for name in (EAGER, COMPILED) if name in seconds}
         best = min(peers, key=peers.__getitem__)
 
+        flops = self.side(OURS).call("count_flops")
+        self.peak = max(
+            self.peak, *(self.side(OURS).call("evaluate", "lib._C._measure_peak_flops()") for _ in range(3))
+        )
+
         def row(name: str, ours: str, bar: float) -> Row:
+            self.rates[name] = flops / seconds[ours]
             both = " / ".join(map(duration, peers.values())) if COMPILED in peers else ""
             notes = {"Counts": "compiled" if best == COMPILED else "eager", "Eager / compiled": both}
             return Row(name, {OURS: seconds[ours], TUNED: peers[best]}, {TUNED: bar}, notes=notes)
@@ -195,11 +204,16 @@ def measure(setting: Setting, keys: list[str], tries_compiling: bool) -> Report:
             if not rows:
                 raise BenchmarkError(f"nothing was measured. {advice}")
             contest.remark(f"Skipped: {', '.join(skipped)}. {advice}")
+    for row in rows:
+        row.notes["Share of peak"] = f"{contest.rates[row.name] / contest.peak:.0%}"
+    contest.conditions["Peak"] = f"{contest.peak / 1e9:.0f} GFLOP/s"
     compiling = "It runs eagerly and under `torch.compile`, and the faster counts" if tries_compiling else "It is eager"
     method = (
         "One training step, in float32 unless said: forward, loss, backward, the optimizer (AdamW for the GPT and the "
         "MLP, and otherwise SGD with momentum), clearing the gradients. Tuned PyTorch has tcmalloc preloaded, and "
         f"`channels_last` for images. {compiling}. After one step to warm up, times are medians over {setting.rounds} "
-        "rounds in which the sides take turns."
+        "rounds in which the sides take turns. The share of the peak is Rushlight's floating-point operations per "
+        "second, over those of a loop of multiply-adds on all threads. Convolutions count as direct ones, so with "
+        "Winograd's method it can pass 100%."
     )
     return Report("training", method, contest.conditions, rows, "".join(f"{text}\n" for text in contest.remarks))

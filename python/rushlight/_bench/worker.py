@@ -157,6 +157,20 @@ class Worker:
         loss = self.names["step"]()
         return {"loss": loss, "seconds": time.perf_counter() - start, "processor_seconds": time.process_time() - used}
 
+    def count_flops(self) -> float:
+        """The floating-point operations of a step by the plain methods, as Rushlight's profiler counts them."""
+        with self.framework.profiler.profile(with_flops=True) as recorded:
+            self.names["step"]()
+        return float(sum(event.flops for event in recorded.events()))
+
+    def count_step_bytes(self) -> int:
+        """The most that a step takes from Rushlight's allocator, beyond what was in use before it."""
+        extension = self.framework._C
+        extension._reset_memory_peak()
+        before = extension._memory_stats()["in_use"]
+        self.names["step"]()
+        return int(extension._memory_stats()["peak_in_use"] - before)
+
     def time_steps(self, duration: float) -> float:
         """The median seconds of a step, over as many as start within the duration."""
         step, times = self.names["step"], [time.perf_counter()]

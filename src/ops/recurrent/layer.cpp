@@ -115,12 +115,21 @@ void check_gradients(Args args) {
     check(grads.needed[slot] == 0 || args[slot].is_tensor(), "argument ", slot, " is None, and so has no gradient");
 }
 
-/// So many products of each weight with every row of the packed batch.
-template <int Products>
+/// Of the weights' products with every row of the packed batch.
 double layer_flops(Args args, TensorList /*results*/) {
   const RecurrentLayer layer(args);
-  return 2 * Products * static_cast<double>(layer.rows()) *
+  return 2 * static_cast<double>(layer.rows()) *
          (flops::elements(layer.weight_ih) + flops::elements(layer.weight_hh) + flops::elements(layer.weight_hr));
+}
+
+/// The state's gradient always passes through its weights. The other products are made only if they are needed.
+double backward_flops(Args args, TensorList results) {
+  const RecurrentLayer layer(args);
+  double weights = flops::elements(layer.weight_hh) + flops::elements(layer.weight_hr);
+  if (results[RecurrentLayer::Input].defined()) weights += flops::elements(layer.weight_ih);
+  for (const int64_t slot : {RecurrentLayer::WeightIh, RecurrentLayer::WeightHh, RecurrentLayer::WeightHr})
+    weights += flops::elements(results[slot]);
+  return 2 * static_cast<double>(layer.rows()) * weights;
 }
 
 }  // namespace
@@ -170,7 +179,7 @@ const Op recurrent_layer{{
           results.resize(results.size() + RecurrentLayer::kKept);
           return results;
         },
-    .flops = layer_flops<1>,
+    .flops = layer_flops,
 }};
 
 const Op recurrent_layer_backward{{
@@ -190,7 +199,7 @@ const Op recurrent_layer_backward{{
           return results;
         },
     .composite = [](Args args) { return unroll_backward(RecurrentLayer(args), RecurrentGradients(args)); },
-    .flops = layer_flops<2>,
+    .flops = backward_flops,
 }};
 
 }  // namespace rushlight::ops
