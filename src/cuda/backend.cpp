@@ -7,6 +7,7 @@
 #include "cuda/convert.h"
 #include "cuda/runtime/graph.h"
 #include "cuda/runtime/pinned.h"
+#include "cuda/runtime/probe.h"
 #include "cuda/runtime/settings.h"
 #include "cuda/transfer.h"
 #include "dispatch/detour.h"
@@ -170,6 +171,7 @@ void register_kernels() {
 void initialize() {
   static Backend backend;
   register_backend(DeviceType::CUDA, backend);
+  offer_probe();
 }
 
 }  // namespace rushlight::cuda

@@ -62,4 +62,7 @@ torch.backends.cudnn.allow_tf32 = False
 for number, (got, want) in enumerate(zip(list(results("cuda")), list(results("cpu")), strict=True)):
     assert got.is_cuda
     torch.testing.assert_close(got.cpu(), want, msg=f"result {number} on rank {RANK}: {got} against {want}")
+with torch.profiler.profile() as profiled:
+    dist.all_reduce(torch.ones(5, device="cuda"))
+assert {"nccl:all_reduce", "cuda::nccl:all_reduce"} <= {event.name for event in profiled.events()}
 print("passed")

@@ -4,6 +4,7 @@
 
 #include "bindings/casters.h"
 #include "core/host.h"
+#include "core/observer.h"
 #include "cuda/backend.h"
 #include "cuda/cudnn/attention.h"
 #include "cuda/library.h"
@@ -104,7 +105,14 @@ void bind_streams(nb::module_& module) {
       .def_static("replay_count", Graph::replay_count)
       .def("begin_capture", &Graph::begin_capture, kInOrder)
       .def("end_capture", &Graph::end_capture, kInOrder)
-      .def("replay", &Graph::replay, kInOrder)
+      .def(
+          "replay",
+          [](Graph& self) {
+            const Span span(SpanKind::Graph, "cudaGraphLaunch");
+            const ObservedWork work(cuda::gpu(self.device()));
+            self.replay();
+          },
+          kInOrder)
       .def("reset", &Graph::reset)
       .def("pool", &Graph::pool);
 }

@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <tuple>
 
+#include "core/observer.h"
 #include "core/shape.h"
 
 namespace rushlight::cuda {
@@ -69,6 +70,7 @@ std::byte* CachingAllocator::allocate(int64_t bytes, Stream stream) {
   stats_.requested.add(bytes);
   stats_.allocated.add(block->bytes);
   stats_.active.add(block->bytes);
+  observe_block(BlockChange::Allocated, gpu(stream.device), block->address, block->bytes);
   return block->address;
 }
 
@@ -134,6 +136,7 @@ void CachingAllocator::free(std::byte* address) {
   stats_.allocations.add(-1);
   stats_.requested.add(-block->requested);
   stats_.allocated.add(-block->bytes);
+  observe_block(BlockChange::Freed, gpu(block->stream.device), address);
   if (block->other_streams.empty()) {
     recycle(block);
     return;
@@ -246,6 +249,14 @@ void CachingAllocator::end_capture() {
 void CachingAllocator::leave_pool(PoolId pool) {
   const std::scoped_lock lock(mutex_);
   if (--pool_users_.at(pool) == 0) pool_users_.erase(pool);
+}
+
+void CachingAllocator::observe_existing_blocks() {
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [address, block] : blocks_) {
+    if (block->state == Block::State::Allocated)
+      observe_block(BlockChange::Existing, gpu(block->stream.device), address, block->bytes);
+  }
 }
 
 MemoryStats CachingAllocator::stats() {

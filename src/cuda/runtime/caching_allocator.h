@@ -91,6 +91,8 @@ class CachingAllocator {
   void end_capture();
   void leave_pool(PoolId pool);
 
+  /// Tells the profiler of each block that is allocated.
+  void observe_existing_blocks();
   MemoryStats stats();
   void reset_peaks();
   void reset_totals();

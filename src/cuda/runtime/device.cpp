@@ -8,6 +8,7 @@
 
 #include "core/error.h"
 #include "core/host.h"
+#include "core/observer.h"
 #include "core/system.h"
 #include "cuda/jit/faults.h"
 #include "cuda/runtime/driver.h"
@@ -157,6 +158,7 @@ bool can_access_peer(int device, int peer) {
 
 void synchronize(int device) {
   const DeviceScope scope(device);
+  const Span span(SpanKind::User, "cudaDeviceSynchronize");
   {
     const HostUnlocked unlocked;
     driver().cuCtxSynchronize();

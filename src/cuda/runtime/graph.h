@@ -33,6 +33,7 @@ class Graph final : public Recording {
   /// Drops the work, or a capture that is under way.
   void reset() noexcept;
   PoolId pool() const { return pool_; }
+  int device() const { return stream_.device; }
 
   RandomClaim claim_random(uint64_t count);
   /// Holds something that replays need.

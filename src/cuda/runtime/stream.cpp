@@ -9,6 +9,7 @@
 
 #include "core/error.h"
 #include "core/host.h"
+#include "core/observer.h"
 #include "cuda/jit/faults.h"
 #include "cuda/runtime/driver.h"
 
@@ -63,6 +64,7 @@ bool Stream::is_idle() const {
 
 void Stream::synchronize() const {
   const DeviceScope scope(device);
+  const Span span(SpanKind::User, "cudaStreamSynchronize");
   {
     const HostUnlocked unlocked;
     driver().cuStreamSynchronize(handle);
@@ -140,6 +142,7 @@ void Event::wait_quietly() const {
 void Event::synchronize() const {
   if (handle_ == nullptr) return;
   const DeviceScope scope(device_);
+  const Span span(SpanKind::User, "cudaEventSynchronize");
   {
     const HostUnlocked unlocked;
     wait_quietly();

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "core/host.h"
+#include "core/observer.h"
 #include "cuda/dense.h"
 #include "cuda/transfer.h"
 #include "dispatch/writes.h"
@@ -50,6 +51,7 @@ class QueuedWork final : public Work {
 
   void wait(std::optional<Seconds> limit) override {
     constexpr std::chrono::milliseconds kPause{1};
+    const Span span(SpanKind::Communication, "nccl:wait");
     const auto start = std::chrono::steady_clock::now();
     for (communicator_->check_health(); limit && !end_.is_done(); communicator_->check_health()) {
       check(std::chrono::steady_clock::now() - start < *limit, "the collective on the GPU did not end within ",
@@ -112,7 +114,7 @@ const std::shared_ptr<Communicator>& Group::communicator_for(Device device) {
   return communicator_;
 }
 
-Group::Pending Group::run(TensorList outputs, TensorList inputs, bool keeps_values,
+Group::Pending Group::run(const char* name, TensorList outputs, TensorList inputs, bool keeps_values,
                           FunctionRef<void(const Communicator&, Targets, Sources)> queue) {
   Tensors all(outputs);
   all.extend(inputs);
@@ -130,6 +132,9 @@ Group::Pending Group::run(TensorList outputs, TensorList inputs, bool keeps_valu
   const cuda::Stream stream = communicator->stream();
   stream.wait_for(cuda::current_stream(device.index));
   const cuda::StreamScope scope(stream);
+  const Span span(SpanKind::Communication, name);
+  ObservedWork observed_work(device);
+  for (const Tensor& tensor : all) observed_work.cost.bytes += static_cast<double>(bytes_of(tensor));
   std::deque<cuda::DenseInput> read;
   std::deque<cuda::DenseOutput> written;
   SmallVector<const void*, 8> sources;
@@ -147,7 +152,7 @@ Group::Pending Group::broadcast(const Tensor& tensor, int root) {
   if (!is_on_gpu(tensor)) return host_->broadcast(tensor, root);
   check_rank(root);
   const bool is_root = rank() == root;
-  return run(is_root ? TensorList() : only(tensor), is_root ? only(tensor) : TensorList(), false,
+  return run("nccl:broadcast", is_root ? TensorList() : only(tensor), is_root ? only(tensor) : TensorList(), false,
              [&](const Communicator& nccl, Targets to, Sources from) {
                // In place, the library leaves the root's array alone.
                void* array = is_root ? const_cast<void*>(from[0]) : to[0];
@@ -158,7 +163,7 @@ Group::Pending Group::broadcast(const Tensor& tensor, int root) {
 Group::Pending Group::all_reduce(const Tensor& tensor, ReduceOp op) {
   if (!is_on_gpu(tensor)) return host_->all_reduce(tensor, op);
   const Reduction reduction(tensor.dtype(), op);
-  return run(only(tensor), {}, true, [&](const Communicator& nccl, Targets to, Sources /*from*/) {
+  return run("nccl:all_reduce", only(tensor), {}, true, [&](const Communicator& nccl, Targets to, Sources /*from*/) {
     nccl.all_reduce(to[0], to[0], tensor.numel() * reduction.parts, reduction.dtype, reduction.how);
   });
 }
@@ -168,7 +173,7 @@ Group::Pending Group::reduce(const Tensor& tensor, ReduceOp op, int root) {
   check_rank(root);
   const Reduction reduction(tensor.dtype(), op);
   const bool is_root = rank() == root;
-  return run(is_root ? only(tensor) : TensorList(), is_root ? TensorList() : only(tensor), true,
+  return run("nccl:reduce", is_root ? only(tensor) : TensorList(), is_root ? TensorList() : only(tensor), true,
              [&](const Communicator& nccl, Targets to, Sources from) {
                void* array = is_root ? to[0] : const_cast<void*>(from[0]);
                nccl.reduce(array, array, tensor.numel() * reduction.parts, reduction.dtype, reduction.how, root);
@@ -180,16 +185,17 @@ Group::Pending Group::reduce_scatter(const Tensor& output, TensorList inputs, Re
   if (!is_on_gpu(output)) return host_->reduce_scatter(output, inputs, op);
   check_list(inputs, output);
   const Reduction reduction(output.dtype(), op);
-  return run(only(output), inputs, false, [&](const Communicator& nccl, Targets to, Sources from) {
-    for (int root = 0; root < size(); ++root)
-      nccl.reduce(to[0], from[root], inputs[root].numel() * reduction.parts, reduction.dtype, reduction.how, root);
-  });
+  return run(
+      "nccl:reduce_scatter", only(output), inputs, false, [&](const Communicator& nccl, Targets to, Sources from) {
+        for (int root = 0; root < size(); ++root)
+          nccl.reduce(to[0], from[root], inputs[root].numel() * reduction.parts, reduction.dtype, reduction.how, root);
+      });
 }
 
 Group::Pending Group::all_gather(TensorList outputs, const Tensor& input) {
   if (!is_on_gpu(input)) return host_->all_gather(outputs, input);
   check_list(outputs, input);
-  return run(outputs, only(input), false, [&](const Communicator& nccl, Targets to, Sources from) {
+  return run("nccl:all_gather", outputs, only(input), false, [&](const Communicator& nccl, Targets to, Sources from) {
     for (int root = 0; root < size(); ++root) nccl.broadcast(to[root], from[0], bytes_of(outputs[root]), root);
   });
 }
@@ -198,7 +204,7 @@ Group::Pending Group::gather(TensorList outputs, const Tensor& input, int root) 
   if (!is_on_gpu(input)) return host_->gather(outputs, input, root);
   check_rank(root);
   if (rank() == root) check_list(outputs, input);
-  return run(rank() == root ? outputs : TensorList(), only(input), false,
+  return run("nccl:gather", rank() == root ? outputs : TensorList(), only(input), false,
              [&](const Communicator& nccl, Targets to, Sources from) {
                nccl.send(from[0], bytes_of(input), root);
                for (int peer = 0; peer < to.size(); ++peer) nccl.receive(to[peer], bytes_of(outputs[peer]), peer);
@@ -209,7 +215,7 @@ Group::Pending Group::scatter(const Tensor& output, TensorList inputs, int root)
   if (!is_on_gpu(output)) return host_->scatter(output, inputs, root);
   check_rank(root);
   if (rank() == root) check_list(inputs, output);
-  return run(only(output), rank() == root ? inputs : TensorList(), false,
+  return run("nccl:scatter", only(output), rank() == root ? inputs : TensorList(), false,
              [&](const Communicator& nccl, Targets to, Sources from) {
                for (int peer = 0; peer < from.size(); ++peer) nccl.send(from[peer], bytes_of(inputs[peer]), peer);
                nccl.receive(to[0], bytes_of(output), root);
@@ -220,7 +226,7 @@ Group::Pending Group::all_to_all(TensorList outputs, TensorList inputs) {
   if (inputs.size() != size() || !is_on_gpu(inputs[rank()])) return host_->all_to_all(outputs, inputs);
   check_list(inputs, inputs[rank()]);
   check_list(outputs, inputs[rank()]);
-  return run(outputs, inputs, false, [&](const Communicator& nccl, Targets to, Sources from) {
+  return run("nccl:all_to_all", outputs, inputs, false, [&](const Communicator& nccl, Targets to, Sources from) {
     for (int peer = 0; peer < size(); ++peer) {
       nccl.send(from[peer], bytes_of(inputs[peer]), peer);
       nccl.receive(to[peer], bytes_of(outputs[peer]), peer);

@@ -36,7 +36,7 @@ class Group final : public ProcessGroup {
   using Targets = List<void*>;
 
   /// `queue` gets the tensors as dense arrays. With `keeps_values`, the outputs are read too.
-  Pending run(TensorList outputs, TensorList inputs, bool keeps_values,
+  Pending run(const char* name, TensorList outputs, TensorList inputs, bool keeps_values,
               FunctionRef<void(const cuda::Communicator&, Targets, Sources)> queue);
   const std::shared_ptr<cuda::Communicator>& communicator_for(Device device);
 
