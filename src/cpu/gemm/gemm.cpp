@@ -163,38 +163,60 @@ class BlockedProduct {
 };
 
 template <class T>
-void multiply_share(const Product<T>& product, const ProductShare& share) {
+void multiply_share(const Product<T>& product, const ProductShare& share, SparseFactor sparse) {
   if constexpr (std::is_same_v<T, float>) {
-    if (product.packed_b != nullptr && try_skipping_zeros(product, share)) return;
+    if (sparse != SparseFactor::Neither) {
+      multiply_skipping_zeros(product, share, sparse);
+      return;
+    }
   }
   BlockedProduct<T>(product, share.rows, share.columns, share.depth).run();
 }
 
+/// The rows and columns of which a thread's share of the result has whole multiples.
+struct Units {
+  int64_t rows;
+  int64_t columns;
+};
+
 /// How many ways each dimension is split among threads.
 struct Grid {
+  Units units;
   int64_t rows = 1;
   int64_t columns = 1;
   int64_t depth = 1;
 };
 
 /// The split that leaves the busiest thread least to do, counted in multiply-adds.
-Grid choose_grid(int64_t m, int64_t n, int64_t k, int64_t width, int64_t block_depth, int64_t threads) {
+Grid choose_grid(int64_t m, int64_t n, int64_t k, Units units, int64_t block_depth, int64_t threads) {
   // Bringing an element in from the shared cache takes about as long as this many multiply-adds.
   constexpr double kFetch = 16;
-  Grid best;
+  Grid best{units};
   double least = std::numeric_limits<double>::infinity();
-  for (int64_t rows = std::min(threads, ceil_div(m, kTileRows)); rows >= 1; --rows) {
-    for (int64_t columns = std::min(threads / rows, ceil_div(n, width)); columns >= 1; --columns) {
+  for (int64_t rows = std::min(threads, ceil_div(m, units.rows)); rows >= 1 && threads > 1; --rows) {
+    for (int64_t columns = std::min(threads / rows, ceil_div(n, units.columns)); columns >= 1; --columns) {
       const int64_t depth = std::min(threads / rows / columns, ceil_div(k, block_depth));
-      const auto height = static_cast<double>(ceil_div(ceil_div(m, kTileRows), rows) * kTileRows);
-      const auto breadth = static_cast<double>(ceil_div(ceil_div(n, width), columns) * width);
+      const auto height = static_cast<double>(ceil_div(ceil_div(m, units.rows), rows) * units.rows);
+      const auto breadth = static_cast<double>(ceil_div(ceil_div(n, units.columns), columns) * units.columns);
       const double cost = static_cast<double>(ceil_div(k, depth)) * (height * breadth + kFetch * (height + breadth)) +
                           (depth > 1 ? 4 * kFetch * height * breadth : 0);
-      if (cost < least) best = {rows, columns, depth};
+      if (cost < least) best = {units, rows, columns, depth};
       least = std::min(least, cost);
     }
   }
   return best;
+}
+
+template <class T>
+Grid grid_for(const Product<T>& product, SparseFactor sparse, int64_t threads) {
+  const Units tile{kTileRows, tile_kernels<T>().width};
+  const Grid dense = choose_grid(product.m, product.n, product.k, tile, block_depth_of(product, product.k), threads);
+  if (sparse == SparseFactor::Neither) return dense;
+  // The depth is split as ever, so that the zeros change no bit of a sum.
+  const Units units = sparse == SparseFactor::Left ? Units{1, kSkippingWidth} : Units{kSkippingWidth, tile.columns};
+  Grid grid = choose_grid(product.m, product.n, product.k, units, product.k, threads / dense.depth);
+  grid.depth = dense.depth;
+  return grid;
 }
 
 // Enough rows to hide fetching the whole right factor, and few enough to stay in cache from one block to the next.
@@ -202,28 +224,28 @@ constexpr int64_t kTurnRows = 64 * kTileRows;
 
 /// With nothing to pack, a share costs nothing to start, so each thread takes more rows whenever it is free.
 template <class T>
-void multiply_in_turns(const Product<T>& product, int64_t threads) {
+void multiply_in_turns(const Product<T>& product, SparseFactor sparse, int64_t threads) {
   const int64_t turns = round_up(ceil_div(product.m, kTurnRows), threads);
   std::atomic<int64_t> next = 0;
   parallel_region(static_cast<int>(threads), [&](int /*thread*/, int /*threads*/) {
     for (int64_t turn = next++; turn < turns; turn = next++)
-      multiply_share(product, {part_of(product.m, kTileRows, turns, turn), {0, product.n}, {0, product.k}});
+      multiply_share(product, {part_of(product.m, kTileRows, turns, turn), {0, product.n}, {0, product.k}}, sparse);
   });
 }
 
 template <class T>
 void multiply_by_blocks(const Product<T>& product, double work) {
-  const int64_t width = tile_kernels<T>().width;
+  SparseFactor sparse = SparseFactor::Neither;
+  if constexpr (std::is_same_v<T, float>) sparse = factor_worth_skipping(product);
   const auto threads = static_cast<int64_t>(std::clamp<double>(work / kWorkForAThread, 1, available_threads()));
   if (product.packed_b != nullptr && product.m >= 2 * threads * kTurnRows) {
-    multiply_in_turns(product, threads);
+    multiply_in_turns(product, sparse, threads);
     return;
   }
-  const int64_t block_depth = block_depth_of(product, product.k);
-  const Grid grid = threads > 1 ? choose_grid(product.m, product.n, product.k, width, block_depth, threads) : Grid();
+  const Grid grid = grid_for(product, sparse, threads);
   const int64_t size = product.m * product.n;
   const Allocation partial = grid.depth > 1 ? Allocation::of<T>((grid.depth - 1) * size) : Allocation();
-  const int64_t depth_unit = product.packed_b != nullptr ? block_depth : 1;
+  const int64_t depth_unit = product.packed_b != nullptr ? block_depth_of(product, product.k) : 1;
   parallel_for(grid.rows * grid.columns * grid.depth, 1, [&](int64_t begin, int64_t end) {
     for (int64_t item = begin; item < end; ++item) {
       const int64_t layer = item / (grid.rows * grid.columns);
@@ -235,9 +257,11 @@ void multiply_by_blocks(const Product<T>& product, double work) {
         share.bias = nullptr;
         share.accumulates = false;
       }
-      multiply_share(share, {part_of(product.m, kTileRows, grid.rows, item % grid.rows),
-                             part_of(product.n, width, grid.columns, item / grid.rows % grid.columns),
-                             part_of(product.k, depth_unit, grid.depth, layer)});
+      multiply_share(share,
+                     {part_of(product.m, grid.units.rows, grid.rows, item % grid.rows),
+                      part_of(product.n, grid.units.columns, grid.columns, item / grid.rows % grid.columns),
+                      part_of(product.k, depth_unit, grid.depth, layer)},
+                     sparse);
     }
   });
   if (grid.depth == 1) return;

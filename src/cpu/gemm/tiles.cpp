@@ -200,25 +200,42 @@ void pack_rows(Panels<T> to, Matrix<T> from, int64_t depth, int64_t columns) {
   }
 }
 
-/// Transposes four columns of floats, whose elements are adjacent, into a panel. `depth` is a multiple of four.
-HWY_INLINE void pack_four_columns(float* to, const float* from, int64_t column_stride, int64_t depth) {
-  const hn::Full128<float> quad;
-  const hn::Repartition<double, decltype(quad)> pairs;
+/// Four adjacent floats from every fourth column.
+template <class Tag>
+HWY_INLINE hn::Vec<Tag> load_quads(Tag tag, const float* from, int64_t column_stride) {
+  if constexpr (hn::MaxLanes(Tag()) == 4) {
+    return hn::LoadU(tag, from);
+  } else {
+    const hn::Half<Tag> half;
+    return hn::Combine(tag, hn::LoadU(half, from + 4 * column_stride), hn::LoadU(half, from));
+  }
+}
+
+// Columns that are a power of two apart share a cache set, which has room for no more than eight.
+using ColumnGroup = hn::CappedTag<float, 8>;
+constexpr int64_t kGroupColumns = hn::MaxLanes(ColumnGroup());
+
+/// Transposes a group of columns of floats, whose elements are adjacent, into a panel. `depth` is a multiple of four.
+HWY_INLINE void pack_column_group(float* to, const float* from, int64_t column_stride, int64_t depth) {
+  const ColumnGroup tag;
+  const hn::Repartition<double, ColumnGroup> pairs;
   for (int64_t k = 0; k < depth; k += 4, from += 4, to += 4 * kWidth<float>) {
-    // One line of the next four columns for each line of these.
-    hwy::Prefetch(from + (4 + k / 4 % 4) * column_stride);
-    const auto a = hn::LoadU(quad, from);
-    const auto b = hn::LoadU(quad, from + column_stride);
-    const auto c = hn::LoadU(quad, from + 2 * column_stride);
-    const auto d = hn::LoadU(quad, from + 3 * column_stride);
-    const auto ab_low = hn::BitCast(pairs, hn::InterleaveLower(quad, a, b));
-    const auto ab_high = hn::BitCast(pairs, hn::InterleaveUpper(quad, a, b));
-    const auto cd_low = hn::BitCast(pairs, hn::InterleaveLower(quad, c, d));
-    const auto cd_high = hn::BitCast(pairs, hn::InterleaveUpper(quad, c, d));
-    hn::StoreU(hn::BitCast(quad, hn::InterleaveLower(pairs, ab_low, cd_low)), quad, to);
-    hn::StoreU(hn::BitCast(quad, hn::InterleaveUpper(pairs, ab_low, cd_low)), quad, to + kWidth<float>);
-    hn::StoreU(hn::BitCast(quad, hn::InterleaveLower(pairs, ab_high, cd_high)), quad, to + 2 * kWidth<float>);
-    hn::StoreU(hn::BitCast(quad, hn::InterleaveUpper(pairs, ab_high, cd_high)), quad, to + 3 * kWidth<float>);
+    // One line of the next group for each line of this.
+#pragma GCC unroll 2
+    for (int64_t next = kGroupColumns; next < 2 * kGroupColumns; next += 4)
+      hwy::Prefetch(from + (next + k / 4 % 4) * column_stride);
+    const auto a = load_quads(tag, from, column_stride);
+    const auto b = load_quads(tag, from + column_stride, column_stride);
+    const auto c = load_quads(tag, from + 2 * column_stride, column_stride);
+    const auto d = load_quads(tag, from + 3 * column_stride, column_stride);
+    const auto ab_low = hn::BitCast(pairs, hn::InterleaveLower(tag, a, b));
+    const auto ab_high = hn::BitCast(pairs, hn::InterleaveUpper(tag, a, b));
+    const auto cd_low = hn::BitCast(pairs, hn::InterleaveLower(tag, c, d));
+    const auto cd_high = hn::BitCast(pairs, hn::InterleaveUpper(tag, c, d));
+    hn::StoreU(hn::BitCast(tag, hn::InterleaveLower(pairs, ab_low, cd_low)), tag, to);
+    hn::StoreU(hn::BitCast(tag, hn::InterleaveUpper(pairs, ab_low, cd_low)), tag, to + kWidth<float>);
+    hn::StoreU(hn::BitCast(tag, hn::InterleaveLower(pairs, ab_high, cd_high)), tag, to + 2 * kWidth<float>);
+    hn::StoreU(hn::BitCast(tag, hn::InterleaveUpper(pairs, ab_high, cd_high)), tag, to + 3 * kWidth<float>);
   }
 }
 
@@ -228,14 +245,14 @@ void pack(Panels<T> to, Matrix<T> from, int64_t depth, int64_t columns) {
     pack_rows(to, from, depth, columns);
     return;
   }
-  constexpr int64_t kGroup = std::min<int64_t>(4, kWidth<T>);
+  constexpr int64_t kGroup = std::min(kGroupColumns, kWidth<T>);
   for (int64_t column = 0; column < round_up(columns, kWidth<T>); column += kGroup) {
     T* target = to.data + column / kWidth<T> * to.stride + column % kWidth<T>;
     int64_t k = 0;
     if constexpr (std::is_same_v<T, float>) {
       if (from.row_stride == 1 && column + kGroup <= columns) {
         k = depth / 4 * 4;
-        pack_four_columns(target, from.from(0, column).data, from.column_stride, k);
+        pack_column_group(target, from.from(0, column).data, from.column_stride, k);
       }
     }
     for (; k < depth; ++k) {
