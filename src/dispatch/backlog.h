@@ -23,6 +23,8 @@ class Backlog : public Debt {
   virtual void flush() = 0;
   /// For the autograd nodes that are made meanwhile.
   virtual Ref<BackwardScope> backward_scope() = 0;
+  /// For the tensors that they save: null, or where the values are to be had.
+  virtual Ref<PackedTensor> follow_saved(const Tensor& saved) = 0;
 
  protected:
   Backlog() = default;

@@ -55,6 +55,7 @@ SavedTensor::SavedTensor(const Tensor& tensor) : version_(content_version(tensor
     if (!packed_->shares_memory_with(tensor)) return;
   }
   data_ = tensor.alias();
+  if (modes.backlog != nullptr && !packed_) packed_ = modes.backlog->follow_saved(data_);
 }
 
 Tensor SavedTensor::unpack(const Node& owner, const Edge& history) const {

@@ -138,6 +138,12 @@ class Capture final : public Backlog {
     return owner_;
   }
 
+  Ref<PackedTensor> follow_saved(const Tensor& saved) override {
+    if (!SavedValue::is_worth_following(saved)) return {};
+    const auto lock = lock_politely(mutex_);
+    return lowering_ ? lowering_->follow_saved(saved) : Ref<PackedTensor>();
+  }
+
  private:
   static void pay_claimants(Storage& storage, const Debt* except) {
     if (is_running_plan) return;
@@ -194,10 +200,11 @@ class Capture final : public Backlog {
     std::optional<HostUnlocked> unlocked;
     if (elements >= kElementsWorthUnlocking) unlocked.emplace();
     const PlanScope scope;
-    const std::shared_ptr<const Plan> plan = owner_->plan_for(graph, is_backward_);
+    const std::shared_ptr<const Plan> plan = owner_->plan_for(graph, lowering.private_outputs(), is_backward_);
     std::vector<Tensor> tensors = lowering.take_inputs();
     const std::exception_ptr failure = plan->run(tensors, owner_->constants());
     lowering.deliver(tensors);
+    lowering.deliver_recipes(plan->recomputations(), std::move(tensors));
     return failure;
   }
 

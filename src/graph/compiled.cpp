@@ -21,8 +21,10 @@ void Compiled::run(FunctionRef<void()> function) {
 
 void Compiled::run_backward(FunctionRef<void()> rest_of_pass) { capture(*this, true, rest_of_pass); }
 
-std::shared_ptr<const Plan> Compiled::plan_for(const Graph& graph, bool is_backward) {
+std::shared_ptr<const Plan> Compiled::plan_for(const Graph& graph, const std::vector<bool>& is_private,
+                                               bool is_backward) {
   Key key = key_of(graph);
+  key.insert(key.end(), is_private.begin(), is_private.end());
   // Kernels ask for it when they promote integers.
   key.push_back(static_cast<int64_t>(default_dtype()));
   const std::scoped_lock lock(mutex_);
@@ -31,7 +33,7 @@ std::shared_ptr<const Plan> Compiled::plan_for(const Graph& graph, bool is_backw
     entries_.splice(entries_.begin(), entries_, found);
   } else {
     const Span span(SpanKind::Graph, "compiling");
-    entries_.push_front({std::move(key), std::make_shared<Plan>(graph), is_backward, compiled_++, 0});
+    entries_.push_front({std::move(key), std::make_shared<Plan>(graph, is_private), is_backward, compiled_++, 0});
     kept_steps_ += graph.steps.size();
     while (entries_.size() > 1 && (entries_.size() > kMostPlans || kept_steps_ > kMostKeptSteps)) {
       kept_steps_ -= entries_.back().plan->captured().steps.size();

@@ -29,7 +29,7 @@ class Compiled final : public BackwardScope {
 
   bool must_be_whole() const { return must_be_whole_; }
   /// Compiles the lowered graph, unless it has met its like.
-  std::shared_ptr<const Plan> plan_for(const Graph& graph, bool is_backward);
+  std::shared_ptr<const Plan> plan_for(const Graph& graph, const std::vector<bool>& is_private, bool is_backward);
   Constants& constants() { return constants_; }
   /// The most recently used first.
   std::list<Entry> entries() const;

@@ -160,7 +160,14 @@ void Lowering::add(const Op& op, Args args, TensorList results, bool is_in_place
   graph_.steps.push_back(std::move(step));
 }
 
+Ref<PackedTensor> Lowering::follow_saved(const Tensor& saved) {
+  const auto found = index_.find(&saved.storage());
+  if (found == index_.end() || !known_[found->second].is_waiting) return {};
+  return known_[found->second].saved.emplace_back(make_ref<SavedValue>(saved));
+}
+
 const Graph& Lowering::close(bool is_training) {
+  for (Known& known : known_) std::erase_if(known.saved, [](const auto& saved) { return saved->use_count() == 1; });
   for (size_t i = 0; i < inputs_.size(); ++i) {
     const Storage& storage = *known_[inputs_[i].known].storage;
     if (storage.is_exposed() || (is_training && inputs_[i].is_trainable))
@@ -184,6 +191,17 @@ const Graph& Lowering::close(bool is_training) {
   return graph_;
 }
 
+std::vector<bool> Lowering::private_outputs() const {
+  std::vector<bool> is_private;
+  is_private.reserve(awaited_.size());
+  for (const size_t index : awaited_) {
+    const Known& known = known_[index];
+    is_private.push_back(known.storage->holders() == std::ssize(known.saved) &&
+                         std::ranges::none_of(known.saved, [](const auto& saved) { return saved->is_handed_out(); }));
+  }
+  return is_private;
+}
+
 std::vector<Tensor> Lowering::take_inputs() {
   std::vector<Tensor> tensors;
   tensors.reserve(inputs_.size());
@@ -205,6 +223,20 @@ std::vector<Tensor> Lowering::take_inputs() {
 void Lowering::deliver(const std::vector<Tensor>& outputs) {
   for (size_t i = 0; i < awaited_.size(); ++i) {
     if (outputs[i].defined()) known_[awaited_[i]].storage->take_memory_of(outputs[i].impl()->storage);
+  }
+}
+
+void Lowering::deliver_recipes(const std::vector<Recomputation>& recomputations, std::vector<Tensor> outputs) {
+  for (const Recomputation& recomputation : recomputations) {
+    if (!outputs[recomputation.statistics].defined()) continue;
+    // Through the storages that autograd holds, so that the backward pass knows them to be still in use.
+    for (const size_t operand : {recomputation.input, recomputation.addend.value_or(recomputation.input)}) {
+      const Known& known = known_[awaited_[operand]];
+      const Tensor& model = graph_.variables[known.root].model;
+      outputs[operand] = Tensor::over(known.storage, model.sizes(), model.strides(), 0, model.dtype());
+    }
+    const auto recipe = make_ref<Recipe>(recomputation, outputs);
+    for (const Ref<SavedValue>& saved : known_[awaited_[recomputation.output]].saved) saved->make_from(recipe);
   }
 }
 

@@ -2,7 +2,7 @@
 
 #include <unordered_map>
 
-#include "graph/graph.h"
+#include "graph/recomputing.h"
 
 namespace rushlight::graph {
 
@@ -28,12 +28,17 @@ class Lowering {
 
   /// The arguments are those of `Backlog::note`.
   void add(const Op& op, Args args, TensorList results, bool is_in_place);
+  /// As `Backlog::follow_saved`.
+  Ref<PackedTensor> follow_saved(const Tensor& saved);
 
   /// Ends the graph, whose outputs are the values that someone still holds.
   const Graph& close(bool is_training);
+  /// For each of the first outputs, whether only the backward pass can come to it.
+  std::vector<bool> private_outputs() const;
   /// A storage that nobody else holds passes to its tensors, so that it is freed after its last use.
   std::vector<Tensor> take_inputs();
   void deliver(const std::vector<Tensor>& outputs);
+  void deliver_recipes(const std::vector<Recomputation>& recomputations, std::vector<Tensor> outputs);
 
  private:
   struct Known {
@@ -41,6 +46,7 @@ class Lowering {
     bool is_waiting = false;  // it has no memory, and `root` is the result of a step
     Id root = kAbsent;
     SmallVector<std::pair<Id, int64_t>, 2> recent{};  // variables for its tensors, each with the offset
+    std::vector<Ref<SavedValue>> saved{};
 
     bool is_abandoned() const { return !is_waiting && storage->holders() == 0; }
   };

@@ -24,6 +24,8 @@ std::exception_ptr Plan::run(std::vector<Tensor>& tensors, Constants& constants)
   }
   const std::exception_ptr later_failure = replays_.run(values);
   for (const Id id : graph.outputs) tensors.push_back(std::move(values[id]));
+  for (const Recomputation& recomputation : recomputations_)
+    tensors.emplace(tensors.begin() + static_cast<ptrdiff_t>(recomputation.output));
   return failure ? failure : later_failure;
 }
 

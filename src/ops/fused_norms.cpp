@@ -51,6 +51,28 @@ const Op fused_batch_norm_inference{{
     .flops = flops::per_element<2>,
 }};
 
+const Op renormalize{{
+    .signature = "_renormalize(Tensor input, Tensor? weight, Tensor? bias, Tensor statistics, Tensor? addend, "
+                 "bool rectifies)",
+    .doc = "The very result of the batch norm that gave these statistics.",
+    .traits = Internal | NoGradient,
+    .shape =
+        [](const Tensor& input, const Tensor& weight, const Tensor& bias, const Tensor& statistics,
+           const Tensor& addend) {
+          check(input.dim() >= 2 && is_floating(input.dtype()), "expected floats with channels, but got ",
+                input.sizes(), " of ", input.dtype());
+          check(statistics.sizes() == Ints{2, input.size(1)} && statistics.dtype() == DType::Float64 &&
+                    statistics.is_contiguous(),
+                "expected the statistics of ", input.size(1), " channels, but got ", statistics.sizes());
+          for (const Tensor* parameter : {&weight, &bias}) {
+            check(!parameter->defined() || parameter->numel() == input.size(1), "expected a weight and a bias for ",
+                  input.size(1), " channels");
+          }
+          check_like_input("addend", addend, input);
+          return Tensor::empty_like(input);
+        },
+}};
+
 const Op fused_batch_norm_backward{{
     .signature = "_fused_batch_norm_backward(Tensor grad, Tensor input, Tensor? weight, Tensor statistics, "
                  "bool for_input, bool for_parameters, bool training, float eps, Tensor rectified, Tensor? other_grad, "

@@ -26,6 +26,13 @@ def _infer(m, x, weight, mean, variance):
     return ops._fused_batch_norm_inference(x, weight, None, 1e-5, mean, variance, None, True)[0]
 
 
+def _again(m, x, weight, bias, addend):
+    if m is torch:
+        return _train(m, x, weight, bias, addend)
+    statistics = ops._batch_norm_training(x, None, None, 1e-5, None, None, 0.1)[1]
+    return ops._renormalize(x, weight, bias, statistics, addend, True)
+
+
 def _differentiate(m, grad, x, rectified):
     if m is torch:
         x = x if x.requires_grad else x.detach().requires_grad_()
@@ -38,6 +45,7 @@ def _differentiate(m, grad, x, rectified):
 test_fused = check_cases(
     case(_train, IMAGES, Data(4), Data(4), IMAGES, dtypes=WIDE_FLOATS),
     case(_infer, IMAGES, Data(4), Data(4, grad=False), Data(4, low=0.5, grad=False), dtypes=WIDE_FLOATS),
+    case(_again, IMAGES, Data(4), Data(4), IMAGES, dtypes=WIDE_FLOATS, orders=0),
     case(_differentiate, IMAGES, IMAGES, Data(3, 4, 5, 2, grad=False), dtypes=WIDE_FLOATS, orders=1),
 )
 
@@ -68,6 +76,7 @@ def test_random_shapes_give_the_bits_of_the_separate_steps(dtype, threads):
             normalized, statistics = ops._batch_norm_training(*forward)
             result = (normalized if addend is None else normalized + addend).relu()
             check(ops._fused_batch_norm_training(*forward, addend, True)[0], result)
+            check(ops._renormalize(x, weight, bias, statistics, addend, True), result)
 
             backward = (x, weight, statistics, for_input, for_parameters, training, 1e-5)
             gated = ops._threshold_backward(grad if other is None else grad + other, result, 0)

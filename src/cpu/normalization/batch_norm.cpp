@@ -33,15 +33,18 @@ struct Sequel {
   }
 };
 
-/// `statistics` comes with the means and the variances, and leaves with the means and the reciprocal deviations.
+void to_reciprocal_deviations(double* variances, int64_t channels, double eps) {
+  for (int64_t c = 0; c < channels; ++c) variances[c] = 1 / std::sqrt(variances[c] + eps);
+}
+
+/// `statistics` has the means and the reciprocal deviations.
 template <class S, class T = ComputeType<S>>
 void normalize(const Tensor& result, const ChannelShape& shape, const S* x, const Tensor& weight, const Tensor& bias,
-               double eps, double* statistics, const Sequel& sequel) {
+               const double* statistics, const Sequel& sequel) {
   const ParameterValues<T> weights(weight, shape.channels, 1);
   const ParameterValues<T> biases(bias, shape.channels, 0);
   const double* mean = statistics;
-  double* scale = statistics + shape.channels;
-  for (int64_t c = 0; c < shape.channels; ++c) scale[c] = 1 / std::sqrt(scale[c] + eps);
+  const double* scale = statistics + shape.channels;
   ChannelMap<T> map(shape.channels);
   for (int64_t c = 0; c < shape.channels; ++c) map.set(c, biases[c], {mean[c], scale[c] * weights[c]}, {0, 1});
   if (sequel.rectifies) map.rectify();
@@ -79,7 +82,8 @@ void train(const Launch& launch, const Tensor& input, const Tensor& weight, cons
       update_running<T>(running_mean, statistics, momentum, momentum);
       update_running<T>(running_var, variance, momentum, momentum * count / (count - 1));
     }
-    normalize(launch.results[0], shape, x.data<S>(), weight, bias, eps, statistics, Sequel::of(launch, args));
+    to_reciprocal_deviations(statistics + shape.channels, shape.channels, eps);
+    normalize(launch.results[0], shape, x.data<S>(), weight, bias, statistics, Sequel::of(launch, args));
   });
 }
 
@@ -92,7 +96,17 @@ void infer(const Launch& launch, const Tensor& input, const Tensor& weight, cons
     std::copy_n(DenseInput(running_mean, dtype_of<T>).data<T>(), shape.channels, statistics);
     std::copy_n(DenseInput(running_var, dtype_of<T>).data<T>(), shape.channels, statistics + shape.channels);
     const DenseInput x(input, dtype_of<S>, shape.order);
-    normalize(launch.results[0], shape, x.data<S>(), weight, bias, eps, statistics, Sequel::of(launch, args));
+    to_reciprocal_deviations(statistics + shape.channels, shape.channels, eps);
+    normalize(launch.results[0], shape, x.data<S>(), weight, bias, statistics, Sequel::of(launch, args));
+  });
+}
+
+void renormalize(const Tensor& result, const Tensor& input, const Tensor& weight, const Tensor& bias,
+                 const Tensor& statistics, const Tensor& addend, bool rectifies) {
+  const ChannelShape shape = ChannelShape::of(input);
+  visit_stored(input.dtype(), [&]<class S>() {
+    const DenseInput x(input, dtype_of<S>, shape.order);
+    normalize(result, shape, x.data<S>(), weight, bias, statistics.data<double>(), {addend, rectifies});
   });
 }
 
@@ -161,6 +175,7 @@ const KernelFamily family([] {
   implement(ops::fused_batch_norm_training, train);
   implement(ops::batch_norm_inference, infer);
   implement(ops::fused_batch_norm_inference, infer);
+  implement(ops::renormalize, renormalize);
   implement(ops::batch_norm_backward, backward);
   implement(ops::fused_batch_norm_backward, backward);
 });
