@@ -5,7 +5,7 @@ import contextlib
 import numpy as np
 import operator_cases
 import pytest
-from gpu import backend, never_through_the_cpu, sample
+from gpu import backend, deterministic_algorithms, never_through_the_cpu, sample
 from operator_cases import ARRANGEMENTS, WIDE_FLOATS, _flatten
 from operator_rows import all_rows
 from oracle import TOLERANCE, dtype_name, in_double, is_inexact, to_framework, to_numpy
@@ -17,7 +17,8 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 
 # Rows that reach NVIDIA's libraries need few kernels of ours, so even a brief run checks them in every way.
 LIBRARY_RECORDS = ("matmul", "_affine", "_convolution", "_batch_norm", "_recurrent_layer", "_attention")
-DECOMPOSED = {name for name, way in backend.kernel_table().items() if way == "composite"}
+# Where an index repeats, any of its values may stay, unless `use_deterministic_algorithms` asks for the last.
+RACING_RECORDS = {"index_put", "index_copy", "scatter"}
 
 
 def outcome(device, work, monkeypatch):
@@ -33,6 +34,11 @@ def outcome(device, work, monkeypatch):
     return results
 
 
+def steps_of(tensor):
+    """The strides that decide where an element lies."""
+    return [step for step, size in zip(tensor.stride(), tensor.shape, strict=True) if size > 1 and tensor.numel()]
+
+
 def assert_same(got, want, least_tolerance, label, compares_strides=False):
     assert len(got) == len(want), label
     floats = [x for x in want if isinstance(x, rushlight.Tensor) and is_inexact(x)]
@@ -41,7 +47,7 @@ def assert_same(got, want, least_tolerance, label, compares_strides=False):
             assert ours == (pytest.approx(theirs, nan_ok=True) if isinstance(theirs, float) else theirs), label
             continue
         assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape), label
-        assert not compares_strides or ours.is_contiguous() == theirs.is_contiguous(), label
+        assert not compares_strides or steps_of(ours) == steps_of(theirs), label
         if is_inexact(theirs):
             bound = max(least_tolerance or 0, *(TOLERANCE[dtype_name(x)] for x in floats))
             np.testing.assert_allclose(
@@ -74,19 +80,16 @@ def records_of(row):
     return [signature.partition("(")[0] for signature in signatures]
 
 
-def asks_for_the_cpu(row):
-    return callable(row.target) and "cpu" in row.target.__code__.co_names
-
-
-@pytest.mark.parametrize("row", [row for row in all_rows() if not asks_for_the_cpu(row)], ids=str)
+@pytest.mark.parametrize("row", all_rows(), ids=str)
 def test_row(row, monkeypatch, request):
     records = records_of(row)
     is_for_a_library = len(records) < 20 and any(name.startswith(LIBRARY_RECORDS) for name in records)
     is_brief = request.config.getoption("--brief", False) or (backend.is_simulated() and not is_for_a_library)
-    # What comes from a decomposition may lie otherwise in memory, and any gradient may.
-    keeps_strides = DECOMPOSED.isdisjoint(records)
+    in_order = not RACING_RECORDS.isdisjoint(records)
     for label, work in variants(row, is_brief):
-        want, got = outcome("cpu", work, monkeypatch), outcome("cuda", work, monkeypatch)
+        want = outcome("cpu", work, monkeypatch)
+        with deterministic_algorithms(in_order):
+            got = outcome("cuda", work, monkeypatch)
         if isinstance(got, NotImplementedError) and "sparse" in str(got):
             pytest.skip("sparse tensors stay on the CPU")
         if isinstance(got, RuntimeError) and "1D CPU int64 tensor" in str(got):
@@ -96,7 +99,8 @@ def test_row(row, monkeypatch, request):
         elif isinstance(got, Exception):
             raise got
         else:
-            assert_same(got, want, row.tolerance, label, keeps_strides and "orders" not in label)
+            # A gradient may lie otherwise in memory.
+            assert_same(got, want, row.tolerance, label, "orders" not in label)
 
 
 @pytest.mark.parametrize(
@@ -114,3 +118,16 @@ def test_packed_sequences(layer, options):
     with never_through_the_cpu():
         got = run("cuda")
     assert_same(got, run("cpu"), None, layer)
+
+
+def test_a_recurrent_layer_keeps_its_reserve_only_for_training_and_unspoilt():
+    model, x = rushlight.nn.LSTM(3, 4).cuda(), sample(5, 2, 3).cuda()
+
+    def kept_bytes():
+        arguments = x, x.new_zeros(2, 4), x.new_zeros(2, 4), *model.parameters(), None, [2] * 5, "lstm", False
+        return rushlight._C.ops._recurrent_layer(*arguments).gates.nbytes
+
+    assert not backend.is_simulated() or kept_bytes() > rushlight.no_grad()(kept_bytes)()
+    loss = model(x)[0].square().sum()
+    first, second = (rushlight.autograd.grad(loss, list(model.parameters()), retain_graph=True) for _ in range(2))
+    assert_same(second, [grad.cpu() for grad in first], None, "a second backward pass")

@@ -1,6 +1,7 @@
 // The QR decomposition, and the Householder reflections that it is made of.
 #include "ops/linalg/qr.h"
 
+#include "ops/copy.h"
 #include "ops/diagonals.h"
 #include "ops/joining.h"
 #include "ops/linalg/matrices.h"
@@ -17,6 +18,9 @@ namespace {
 Tensor identity_like(const Tensor& model, int64_t rows, int64_t columns) {
   return eye(rows, columns, model.dtype(), model.device());
 }
+
+/// As the kernels lay out their results.
+Tensor column_major(const Tensor& matrices) { return flipped(contiguous(flipped(matrices))); }
 
 void check_reflections(const Tensor& input, const Tensor& tau) {
   check_decomposable(input);
@@ -87,7 +91,7 @@ const Op linalg_householder_product{{
     .shape = [](const Tensor& input) { return empty_matrices_like(input); },
     .composite =
         [](const Tensor& input, const Tensor& tau) {
-          return reflect(input, tau, identity_like(input, input.size(-2), input.size(-1)), false);
+          return column_major(reflect(input, tau, identity_like(input, input.size(-2), input.size(-1)), false));
         },
 }};
 
@@ -118,8 +122,8 @@ const Op ormqr{{
                 const Tensor& other) { return empty_matrices_like(other); },
     .composite =
         [](const Tensor& input, const Tensor& tau, const Tensor& other, bool left, bool takes_adjoint) {
-          if (left) return reflect(input, tau, other, takes_adjoint);
-          return adjoint(reflect(input, tau, adjoint(other), !takes_adjoint));
+          if (left) return column_major(reflect(input, tau, other, takes_adjoint));
+          return column_major(adjoint(reflect(input, tau, adjoint(other), !takes_adjoint)));
         },
 }};
 
