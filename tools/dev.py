@@ -45,6 +45,7 @@ def test(arguments: list[str]) -> None:
     prepare("demo", "examples", "test", peer=True, mpi=True, cuda=False)
     with workspace.exclusive():
         workspace.install_libraries()
+        workspace.install_program(workspace.JULIA, "julia", "julia")
     os.chdir(ROOT)
     become_python("-m", "pytest", *(arguments or [f"--numprocesses={min(CORES, MOST_TESTERS)}", "--dist=loadfile"]))
 
@@ -101,17 +102,22 @@ def reformat() -> None:
     lint.reformat()
 
 
-def test_packages() -> None:
-    """Build a wheel of the last commit from a git URL, and train with it in a bare environment."""
-    with workspace.exclusive():
-        workspace.install()
-    packages.check()
+def refresh_api() -> None:
+    """Write the snapshot of the public API anew, and list what has gone from it."""
+    prepare("demo", "examples", "test", peer=True)
+    become_python(ROOT / "tools/public_api.py", "--refresh")
+
+
+def test_packages(arguments: list[str]) -> None:
+    """Install the last commit's packages, and train with each: git and wheel, or those named, also conda."""
+    packages.check(arguments)
 
 
 WITH_ARGUMENTS: dict[str, Callable[[list[str]], None]] = {
     "demo": demo,
     "test": test,
     "test-cuda": test_cuda,
+    "test-packages": test_packages,
     "bench": bench,
     "autoprof": autoprof,
     "python": python,
@@ -120,7 +126,7 @@ PLAIN: dict[str, Callable[[], None]] = {
     "build": build,
     "lint": check,
     "format": reformat,
-    "test-packages": test_packages,
+    "refresh-api": refresh_api,
 }
 
 

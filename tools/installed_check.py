@@ -1,5 +1,8 @@
-"""Run by `./dev test-packages` in a bare environment: checks that the installed package is whole, and trains."""
+"""Run in a bare environment: checks that the installed package is whole, and trains."""
 
+import argparse
+import ctypes
+import re
 import sys
 from pathlib import Path
 
@@ -23,9 +26,28 @@ def train() -> list[float]:
     return losses
 
 
+def check_libraries(folder: Path, names: tuple[str, ...]) -> None:
+    mapped = {Path(line.split(maxsplit=5)[-1]) for line in Path("/proc/self/maps").read_text().splitlines()}
+    for name in names:
+        folders = [path.parent for path in mapped if re.search(rf"(^lib|_){name}[-.]", path.name)]
+        assert folders == [folder], f"{name} should be loaded once, from {folder}: {folders}"
+
+
+def check_files(package: Path) -> None:
+    for name in ("py.typed", "_C/__init__.pyi", "include/rushlight/c_api.h", "cmake/rushlightConfig.cmake"):
+        assert (package / name).exists(), f"{name} is missing"
+    version = ctypes.CDLL(str(package / "_libs/librushlight.so")).rl_version
+    version.restype = ctypes.c_char_p
+    assert version().decode() == rushlight.version.__version__, f"the C library has the version {version()}"
+
+
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--conda-version", help="that of a conda package, which uses its environment's libraries")
+    conda_version = parser.parse_args().conda_version
+    prefix = Path(sys.prefix).resolve()
     package = Path(rushlight.__file__).resolve().parent
-    assert package.is_relative_to(Path(sys.prefix).resolve()), f"imported {package}, not the installed package"
+    assert package.is_relative_to(prefix), f"imported {package}, not the installed package"
 
     losses = train()
     assert losses[-1] < losses[0] / 4, f"the loss did not fall: {losses}"
@@ -36,12 +58,13 @@ def main() -> None:
     identity = rushlight.eye(300, dtype=rushlight.float64)
     assert rushlight.allclose(matrix @ rushlight.linalg.inv(matrix), identity), "the inverse is wrong"
 
-    mapped = {Path(line.split(maxsplit=5)[-1]) for line in Path("/proc/self/maps").read_text().splitlines()}
-    for library in ("dnnl", "hwy", "gomp", "openblas", "gfortran"):
-        folders = [path.parent for path in mapped if f"{library}.so" in path.name]
-        assert folders == [package / "_libs"], f"{library} should be loaded once, from the package: {folders}"
-    for name in ("py.typed", "_C/__init__.pyi"):
-        assert (package / name).exists(), f"{name} is missing, so type checkers would not see the package"
+    check_files(package)
+    if conda_version:
+        assert conda_version == rushlight.version.__version__, f"the recipe has the version {conda_version}"
+        check_libraries(prefix / "lib", ("dnnl", "hwy", "g?omp", "openblasp?"))
+        assert not list(package.glob("_libs/librushlight_*")), "a conda package should bundle no library"
+        return
+    check_libraries(package / "_libs", ("dnnl", "hwy", "gomp", "openblas", "gfortran"))
     for name in ("onednn", "libhwy", "libgomp", "libstdcxx", "libopenblas", "libgfortran5", "nanobind"):
         assert any((package / "_libs/licenses" / name).iterdir()), f"the licence of {name} is missing"
 

@@ -2,10 +2,12 @@
 
 build/conda   Python from conda-forge, since the pinned PyTorch needs its version, and later that PyTorch
 build/venv    packages from PyPI on top of it, so that neither installer overwrites the other's files
-build/native  oneDNN, Highway, Eigen and nlohmann/json, apart from PyTorch's copies and its OpenMP runtime
-build/lapack  OpenBLAS, whose package would replace libgomp in that prefix
+build/lapack  OpenBLAS, whose package would replace libgomp beside oneDNN
 build/mpi     MPICH, with its own dependencies; a link beside the interpreter makes its mpiexec the one that is found
 build/cmake   CMake's folder; the extension is installed from there into python/rushlight, as a wheel has it
+build/cmake/native  oneDNN, Highway, Eigen and nlohmann/json, apart from PyTorch's copies and its OpenMP runtime;
+              a package's build fetches them to the same place, so ccache can serve it from this one
+build/ccache, build/rattler, build/julia  those programs, from conda-forge; ccache only if the system has none
 build/carry   what `./dev test-cuda` needs on a machine with no network, and build/cuda CMake's folder there
 build/libraries  torchvision and timm, which only tests/libraries may see: PyTorch's own test code would import them
 """
@@ -28,7 +30,9 @@ import debian
 
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build"
-CONDA, VENV, NATIVE, CMAKE, BOOTSTRAP = (BUILD / name for name in ("conda", "venv", "native", "cmake", "bootstrap"))
+CONDA, VENV, CMAKE, BOOTSTRAP = (BUILD / name for name in ("conda", "venv", "cmake", "bootstrap"))
+CCACHE, RATTLER, JULIA = (BUILD / name for name in ("ccache", "rattler", "julia"))
+NATIVE = CMAKE / "native"
 LAPACK = BUILD / "lapack"
 MPI = BUILD / "mpi"
 LIBRARIES = BUILD / "libraries"
@@ -49,10 +53,14 @@ def environment(**extra: str) -> dict[str, str]:
     return inherited | {"PYTHONNOUSERSITE": "1", "PIP_ROOT_USER_ACTION": "ignore"} | extra
 
 
+def ccache_settings(base: Path) -> dict[str, str]:
+    """Paths under `base` count as relative, which lets ccache serve one copy of the sources from another's objects."""
+    sloppiness = "pch_defines,time_macros,include_file_mtime,include_file_ctime"
+    return {"CCACHE_BASEDIR": str(base), "CCACHE_NOHASHDIR": "1", "CCACHE_SLOPPINESS": sloppiness}
+
+
 def tool_environment() -> dict[str, str]:
-    # Paths relative to the checkout let ccache serve one clone from another's objects.
-    ccache = {"CCACHE_BASEDIR": str(ROOT), "CCACHE_NOHASHDIR": "1", "CCACHE_SLOPPINESS": "pch_defines,time_macros"}
-    return environment(PATH=f"{BIN}{os.pathsep}{os.environ['PATH']}", **ccache)
+    return environment(PATH=f"{BIN}{os.pathsep}{os.environ['PATH']}", **ccache_settings(ROOT))
 
 
 def run(*command: str | Path, env: dict[str, str] | None = None, cwd: Path = ROOT, quiet: bool = False) -> None:
@@ -74,7 +82,7 @@ def exclusive() -> Iterator[None]:
         fcntl.flock(lock, fcntl.LOCK_EX)
         lock.seek(0)
         if lock.read() != str(ROOT):
-            for folder in (CONDA, VENV, NATIVE, LAPACK, MPI, CMAKE, BOOTSTRAP):
+            for folder in (CONDA, VENV, LAPACK, MPI, CMAKE, BOOTSTRAP, CCACHE, RATTLER, JULIA):
                 shutil.rmtree(folder, ignore_errors=True)
             lock.truncate(0)
             lock.write(str(ROOT))
@@ -125,10 +133,22 @@ def install(*groups: str, peer: bool = False) -> None:
         record.write_text("\n".join(by_name.values()) + "\n")
 
 
+def install_program(prefix: Path, group: str, program: str) -> None:
+    """Puts one program of a prefix of its own on the tools' PATH."""
+    install_from_conda(prefix, group)
+    if not (BIN / program).is_symlink():
+        (BIN / program).symlink_to(prefix / "bin" / program)
+
+
 def install_mpi() -> None:
-    install_from_conda(MPI, "mpi")
-    if not (BIN / "mpiexec").is_symlink():
-        (BIN / "mpiexec").symlink_to(MPI / "bin/mpiexec")
+    install_program(MPI, "mpi", "mpiexec")
+
+
+def find_ccache() -> str:
+    if program := shutil.which("ccache"):
+        return program
+    install_from_conda(CCACHE, "ccache")
+    return str(CCACHE / "bin/ccache")
 
 
 def install_libraries() -> None:
@@ -156,7 +176,7 @@ def configure() -> None:
     options = {
         "CMAKE_BUILD_TYPE": "Release",
         "CMAKE_CXX_COMPILER": COMPILER,
-        "CMAKE_CXX_COMPILER_LAUNCHER": shutil.which("ccache") or "",
+        "CMAKE_CXX_COMPILER_LAUNCHER": find_ccache(),
         "CMAKE_PREFIX_PATH": f"{NATIVE};{LAPACK}",
         "Python_EXECUTABLE": PYTHON,
     }

@@ -28,6 +28,11 @@
 #include "core/error.h"
 #include "core/file.h"
 
+// Headers from before Linux 5.3, such as conda-forge's, lack it. Calls of that age have one number everywhere.
+#ifndef SYS_pidfd_open
+#define SYS_pidfd_open 434
+#endif
+
 namespace rushlight::system {
 namespace {
 
