@@ -71,3 +71,33 @@ def test_a_conversion_on_another_thread_loses_no_write():
         assert (tensor[1].view(-1) + 1).sum().item() == 32 * 40 * 40
         writer.join()
         assert (tensor[0].numpy() == 50).all()
+
+
+@pytest.mark.parametrize("converts_when_saving", [False, True])
+@pytest.mark.parametrize("part", [lambda x: x, lambda x: x.permute(0, 2, 3, 1), lambda x: x[1:]])
+def test_a_write_that_saves_the_old_values_reaches_every_alias(array, part, converts_when_saving):
+    leaf = _hidden(array).requires_grad_()
+    tensor = leaf * 1
+    alias, version = tensor.detach()[1], tensor._version
+
+    def pack(saved):
+        if converts_when_saving:
+            alias.numpy()
+        return saved
+
+    with rushlight.autograd.graph.saved_tensors_hooks(pack, lambda saved: saved):
+        part(tensor).sin_()
+    assert tensor._version > version
+    assert _is_hidden(tensor) != converts_when_saving
+    np.testing.assert_allclose(alias.clone().numpy(), np.sin(array[1]), atol=1e-14)
+    tensor.mul_(2)
+    tensor.sum().backward()
+    np.testing.assert_allclose(leaf.grad[1].numpy(), 2 * np.cos(array[1]), atol=1e-14)
+
+
+def test_a_write_leaves_the_tensor_alone_if_saving_it_fails(array):
+    tensor = _hidden(array).requires_grad_() * 1
+    hooks = rushlight.autograd.graph.saved_tensors_hooks(lambda _: 1 / 0, lambda saved: saved)
+    with hooks, pytest.raises(ZeroDivisionError):
+        tensor.sin_()
+    np.testing.assert_array_equal(tensor.detach().numpy(), array)

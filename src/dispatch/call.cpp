@@ -209,6 +209,36 @@ void change_geometry(const Op& op, Args args) {
   }
 }
 
+/// Whether the gradient needs the target's old values, and the target fills a storage whose address nobody knows.
+bool can_move_out(const Op& op, Args args) {
+  const Tensor& target = args[0].tensor();
+  const Storage& storage = target.storage();
+  if (!op.has(Pointwise) || !storage.layout() || storage.is_exposed() || target.device().type != DeviceType::CPU ||
+      backlogs_in_use.load(std::memory_order_relaxed) != 0 || storage.debt() != nullptr || !target.is_dense() ||
+      target.numel() * target.itemsize() != storage.bytes() || pointwise_result_dtype(op, args) != target.dtype())
+    return false;
+  bool is_saved = false;
+  for (int64_t i = 0; i < args.size(); ++i) {
+    if (!args[i].is_tensor() || !args[i].tensor().defined()) continue;
+    if (i > 0 && &args[i].tensor().storage() == &storage) return false;
+    is_saved = is_saved || (args[i].tensor().requires_grad() && (op.parameter_saved_for(0) >> i & 1U) != 0);
+  }
+  return is_saved;
+}
+
+/// Leaves the old memory to the node and gives the target new memory, which spares `silu_` and the like a copy.
+Ref<OpNode> launch_moving_out(const Op& op, Args args, const Survey& found) {
+  const Tensor& target = args[0].tensor();
+  const Tensor former = Tensor::empty_like(target);
+  share_hidden_memory(former, target);
+  Ref<OpNode> node = make_ref<OpNode>(op, args, target, former);
+  const Tensor result = Tensor::empty_like(target);
+  launch(op, args, {&result, 1}, found);
+  announce_write(target);
+  share_hidden_memory(target, result);
+  return node;
+}
+
 void run_in_place(const Op& op, Args args) {
   const Tensor& target = args[0].tensor();
   Survey found = survey(op, args);
@@ -244,8 +274,13 @@ void run_in_place(const Op& op, Args args) {
   }
   if (!op.has(Idempotent)) check_elements_are_distinct(target);
   const bool records = found.records && !op.has(BoolResult);
-  const Ref<OpNode> node = records ? make_ref<OpNode>(op, args, target) : Ref<OpNode>();
-  launch_into(op, args, target, found);
+  Ref<OpNode> node;
+  if (records && can_move_out(op, args)) {
+    node = launch_moving_out(op, args, found);
+  } else {
+    if (records) node = make_ref<OpNode>(op, args, target);
+    launch_into(op, args, target, found);
+  }
   if (!records) return;
   record_write(target, node->add_output(target));
   node->save_results({&target, 1});

@@ -22,7 +22,7 @@ bool is_sparse(const Tensor& grad) { return grad.defined() && grad.is_sparse(); 
 
 }  // namespace
 
-OpNode::OpNode(const Op& op, Args args, const Tensor& overwritten) : op_(op), args_(args) {
+OpNode::OpNode(const Op& op, Args args, const Tensor& overwritten, const Tensor& former) : op_(op), args_(args) {
   const std::vector<Parameter>& parameters = op.schema().parameters;
   for (int64_t i = 0; i < args.size(); ++i) {
     const int64_t first = edges.size();
@@ -41,7 +41,7 @@ OpNode::OpNode(const Op& op, Args args, const Tensor& overwritten) : op_(op), ar
       if (tensor.defined() && !is_saved) input.stand_in = tensor.stand_in();
       if (tensor.defined() && is_saved) {
         const bool will_change = overwritten.defined() && &tensor.storage() == &overwritten.storage();
-        input.saved = SavedTensor(will_change ? private_copy(tensor) : tensor);
+        input.saved = SavedTensor(!will_change ? tensor : former.defined() ? former : private_copy(tensor));
       }
       inputs_.push_back(std::move(input));
     }

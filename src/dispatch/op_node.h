@@ -8,8 +8,8 @@ namespace rushlight {
 /// The node of an operator call: a copy of the arguments, with the data of only those that the record saves.
 class OpNode final : public Node {
  public:
-  /// Arguments that share memory with `overwritten` are saved as copies.
-  OpNode(const Op& op, Args args, const Tensor& overwritten = {});
+  /// Arguments that share memory with `overwritten` are saved as copies, or as `former` if that is given.
+  OpNode(const Op& op, Args args, const Tensor& overwritten = {}, const Tensor& former = {});
 
   /// Call once the results have their values and their final version.
   void save_results(TensorList results);

@@ -59,4 +59,19 @@ Tensor private_copy(const Tensor& tensor) {
   return copy(tensor, tensor);
 }
 
+void share_hidden_memory(const Tensor& to, const Tensor& from) {
+  {
+    // Another thread may be converting either.
+    const std::optional<Storage::Lease> source = from.storage().lease(true);
+    const std::optional<Storage::Lease> target = to.storage().lease(true);
+    if (source && target && source->layout == target->layout) {
+      to.storage().take_memory_of(Ref<Storage>::share(&from.storage()));
+      return;
+    }
+  }
+  static const Op& copy = find_op("copy");
+  const GradMode no_grad(false);
+  copy.in_place(to.alias(), from);
+}
+
 }  // namespace rushlight

@@ -21,4 +21,8 @@ bool write_disturbs(const Tensor& target, const Tensor& input, bool is_elementwi
 /// A copy of the values, with no history.
 Tensor private_copy(const Tensor& tensor);
 
+/// Gives `to` the values of `from`, which has the same strides, by handing it the same memory if both storages still
+/// have their hidden layout. Each tensor fills its storage, and only one of the two may be written from then on.
+void share_hidden_memory(const Tensor& to, const Tensor& from);
+
 }  // namespace rushlight
