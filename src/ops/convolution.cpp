@@ -104,7 +104,12 @@ Tensor along_channels(const Tensor& bias, const Tensor& result) {
 
 /// Sequences as images of one row. PyTorch's 1-d results are always contiguous, whatever the input's strides would
 /// suggest once it has a height.
-Tensor as_row(const Tensor& sequences) { return unsqueeze(contiguous(sequences), 2); }
+Tensor as_row(const Tensor& sequences) {
+  // Channels that are innermost are where the kernels want them. A height with the stride 1 keeps that from showing.
+  if (sequences.stride(1) == 1 && sequences.size(1) > 1 && !sequences.is_contiguous())
+    return transpose(unsqueeze(sequences, 3), 2, 3);
+  return unsqueeze(contiguous(sequences), 2);
+}
 
 void check_ranks(const Tensor& input, const Tensor& weight, int64_t spatial) {
   check(input.dim() == spatial + 1 || input.dim() == spatial + 2, "expected an input of ", spatial + 1,

@@ -51,6 +51,8 @@ test_conv2d = check_cases(
 test_conv1d = check_cases(
     case("conv1d", Data(2, 4, 9), Data(6, 2, 3, **WEIGHT), Data(6), stride=2, padding=1, groups=2),
     case("conv1d", Data(4, 9), Data(3, 4, 4), padding="same", dtypes=WIDE_FLOATS),
+    case(lambda m, x, w: m.conv1d(x.transpose(1, 2), w, groups=4), Data(2, 9, 4), Data(4, 1, 3, **WEIGHT)),
+    case(lambda m, x, w: m.conv1d(x.permute(1, 2, 0), w), Data(9, 1, 4), Data(5, 4, 3), dtypes=WIDE_FLOATS),
     refusal("conv1d", Data(2, 4, 9), Data(6, 3, 3)),
 )
 
