@@ -41,6 +41,37 @@ def test_random_windows(seed):
         assert_like_pytorch(pool, [x], arrangement, rng)
 
 
+def with_ties_and_specials(rng, shape):
+    rare = 1 / np.prod(shape[2:])
+    values = rng.choice([np.nan, -np.inf, 9, 1, 0], shape, p=[rare, 0.5 - rare, rare, 0.25 - rare, 0.25])
+    values[0, 0] = -np.inf
+    return values.astype(rng.choice(["float32", "float64"]))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_maxima_along_long_plain_sequences(seed):
+    rng = np.random.default_rng(seed)
+    for length in [*rng.integers(80, 150, 40), 30001]:
+        kernel, stride, dilation = rng.integers(1, [6, 3, 4]).tolist()
+        options = kernel, stride, int(rng.integers(kernel // 2 + 1)), dilation, bool(rng.integers(2))
+        x = with_ties_and_specials(rng, (1, 3, length))
+        ours, theirs = (m.nn.functional.max_pool1d(m.from_numpy(x), *options).numpy() for m in (rushlight, torch))
+        np.testing.assert_array_equal(ours, theirs, err_msg=str((length, options)))
+
+
+@pytest.mark.parametrize("sizes", [(32,), (301,), (7, 7), (16, 16), (5, 3, 19)])
+def test_maxima_of_whole_plain_planes(sizes):
+    x = with_ties_and_specials(np.random.default_rng(0), (3, 9, *sizes))
+    for name, size in (("adaptive_max", 1), ("max", sizes)):
+        found = []
+        for m in (rushlight, torch):
+            leaf = m.from_numpy(x).requires_grad_()
+            maxima, indices = getattr(m.nn.functional, f"{name}_pool{len(sizes)}d")(leaf, size, return_indices=True)
+            maxima.sum().backward()
+            found.append([maxima.detach().numpy(), indices.numpy(), leaf.grad.numpy()])
+        np.testing.assert_equal(*found)
+
+
 @pytest.mark.parametrize("arrangement", ARRANGEMENTS)
 def test_global_average_feeds_a_classifier(arrangement):
     rng = np.random.default_rng(0)

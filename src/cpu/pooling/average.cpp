@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "cpu/dense.h"
 #include "cpu/pooling/windows.h"
 
@@ -28,7 +30,20 @@ HWY_FLATTEN void add_links(T* out, const T* from, int64_t channels, List<Link> l
     return sum;
   };
   if (V::kIsInteger || links.size() <= kLinksInBlock) {
-    for_each_pack<T>(0, channels, [&](int64_t channel, int64_t lanes) HWY_ATTR {
+    // Several vectors share the cost of following each link.
+    constexpr int64_t kVectors = 4;
+    int64_t done = 0;
+    for (; done + kVectors * V::kLanes <= channels; done += kVectors * V::kLanes) {
+      V sums[kVectors]{0, 0, 0, 0};  // NOLINT(modernize-avoid-c-arrays): GCC keeps only plain arrays in registers
+      for (const Link& link : links) {
+        const T* pixel = from + link.pixel * channels + done;
+#pragma GCC unroll 4
+        for (int v = 0; v < kVectors; ++v) sums[v] = sums[v] + term(link, V::load(pixel + v * V::kLanes));
+      }
+#pragma GCC unroll 4
+      for (int v = 0; v < kVectors; ++v) finish(sums[v]).store(out + done + v * V::kLanes);
+    }
+    for_each_pack<T>(done, channels, [&](int64_t channel, int64_t lanes) HWY_ATTR {
       finish(sum_of(links, channel, lanes)).store(out + channel, lanes);
     });
   } else if constexpr (!V::kIsInteger) {
@@ -60,6 +75,11 @@ void average_window(T* out, const T* x, int64_t channels, List<Link> links) {
 
 template <class T>
 void gather_shares(T* out, const T* grad, int64_t channels, List<Link> links) {
+  // One division then serves all the windows.
+  if (!links.empty() && std::ranges::all_of(links, [&](const Link& link) { return link.area == links[0].area; })) {
+    average_window(out, grad, channels, links);
+    return;
+  }
   add_links(
       out, grad, channels, links, [](const Link& link, Pack<T> values) HWY_ATTR { return values / Pack<T>(link.area); },
       [](Pack<T> sum) HWY_ATTR { return sum; });
