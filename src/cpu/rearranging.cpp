@@ -50,8 +50,44 @@ void triangle(const Tensor& out, const Tensor& input, int64_t diagonal) {
   });
 }
 
+using Copies = ops::StridedCopies<Strided, copy_elements, fill_elements>;
+
+/// A border column touches a cache line in every row. So planes go a few at a time, and their borders are copied while
+/// their insides are still in cache.
+void repeating_pad(const Tensor& out, const Tensor& input, Ints amounts, std::string_view mode) {
+  const Access source = Access::read(input);
+  const Access target = Access::write(out);
+  const int64_t dim = input.dim() - amounts.size() / 2 - 1;
+  const int64_t channels = input.size(dim);
+  const int64_t plane = product(out.sizes().from(dim + 1));
+  const auto has_planes = [&](Ints strides) { return strides[dim] >= std::ranges::max(strides.from(dim + 1)); };
+  if (plane > kGrain || !has_planes(source.strides()) || !has_planes(target.strides())) {
+    Copies::copy_stretches({out, target}, {input, source}, input.dim() - 1, amounts, mode);
+    return;
+  }
+  // Whole images, if they are small.
+  const int64_t split = dim > 0 && channels * plane <= kGrain ? 0 : dim;
+  const int64_t at_once = kGrain / product(out.sizes().from(split + 1));
+  const int64_t parts = ceil_div(input.size(split), at_once);
+  parallel_for(product(input.sizes().first(split)) * parts, 1, [&](int64_t begin, int64_t end) {
+    Dims to_sizes(out.sizes().from(split));
+    Dims from_sizes(input.sizes().from(split));
+    for (int64_t item = begin; item < end; ++item) {
+      const int64_t first = item % parts * at_once;
+      to_sizes[0] = from_sizes[0] = std::min(at_once, input.size(split) - first);
+      const auto part_of = [&](const Access& access, Ints sizes) -> Strided {
+        const int64_t offset = item / parts * access.strides()[0] + first * access.strides()[split];
+        return {access.data() + offset * out.itemsize(), sizes, access.strides().from(split), out.dtype()};
+      };
+      Copies::copy_stretches(part_of(target, to_sizes), part_of(source, from_sizes), to_sizes.size() - 1, amounts,
+                             mode);
+    }
+  });
+}
+
 const KernelFamily family([] {
-  ops::StridedCopies<Strided, copy_elements, fill_elements>::implement_all(implement);
+  Copies::implement_all(implement);
+  implement(ops::repeating_pad, repeating_pad);
   implement(ops::repeat_positions, repeat_positions);
   implement(ops::tril, triangle<true>);
   implement(ops::triu, triangle<false>);

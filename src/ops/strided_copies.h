@@ -24,6 +24,22 @@ class StridedCopies {
     implement(ops::fill_diagonal, fill_diagonal);
   }
 
+  /// Copies each combination of the stretches of the dimensions that `amounts` pads, from `dim` backward.
+  static void copy_stretches(const Strided& to, const Strided& from, int64_t dim, Ints amounts, std::string_view mode) {
+    if (amounts.empty()) return Copy(to, from);
+    const int64_t unit = itemsize(to.dtype);
+    Dims to_sizes(to.sizes);
+    Dims from_sizes(from.sizes);
+    Dims from_strides(from.strides);
+    for (const PadStretch& stretch : pad_stretches(from.sizes[dim], amounts[0], amounts[1], mode)) {
+      to_sizes[dim] = from_sizes[dim] = stretch.length;
+      from_strides[dim] = stretch.step * from.strides[dim];
+      copy_stretches({to.data + stretch.start * to.strides[dim] * unit, to_sizes, to.strides, to.dtype},
+                     {from.data + stretch.origin * from.strides[dim] * unit, from_sizes, from_strides, from.dtype},
+                     dim - 1, amounts.from(2), mode);
+    }
+  }
+
  private:
   static Access open(const Tensor& tensor, bool for_writing) {
     if (tensor.device().type != DeviceType::CPU) return Access::on_device(tensor, for_writing);
@@ -81,22 +97,6 @@ class StridedCopies {
       kept = narrowed(kept, dim, before - amounts[i], length);
     }
     copy(inside, kept);
-  }
-
-  /// Copies each combination of the stretches of the dimensions that `amounts` pads, from `dim` backward.
-  static void copy_stretches(const Strided& to, const Strided& from, int64_t dim, Ints amounts, std::string_view mode) {
-    if (amounts.empty()) return Copy(to, from);
-    const int64_t unit = itemsize(to.dtype);
-    Dims to_sizes(to.sizes);
-    Dims from_sizes(from.sizes);
-    Dims from_strides(from.strides);
-    for (const PadStretch& stretch : pad_stretches(from.sizes[dim], amounts[0], amounts[1], mode)) {
-      to_sizes[dim] = from_sizes[dim] = stretch.length;
-      from_strides[dim] = stretch.step * from.strides[dim];
-      copy_stretches({to.data + stretch.start * to.strides[dim] * unit, to_sizes, to.strides, to.dtype},
-                     {from.data + stretch.origin * from.strides[dim] * unit, from_sizes, from_strides, from.dtype},
-                     dim - 1, amounts.from(2), mode);
-    }
   }
 
   static void repeating_pad(const Tensor& out, const Tensor& input, Ints amounts, std::string_view mode) {
