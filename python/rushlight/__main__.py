@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import rushlight
-from rushlight import _alias, _im2rec
+from rushlight import _alias, _im2rec, _profile_command
 from rushlight._autoprof import command as autoprof
 from rushlight._bench import (
     bfloat16,
@@ -109,6 +109,8 @@ def _parser() -> argparse.ArgumentParser:
         places.add_argument(flag, dest="place", action="store_const", const=place, help=f"show only {what}")
     _im2rec.add_options(commands.add_parser("im2rec", help="pack images into a RecordIO file"), _positive)
     autoprof.add_options(commands.add_parser("autoprof", help="time operators beside PyTorch's"), _positive, _fraction)
+    profiling = commands.add_parser("profile", help="show where a program's time and memory go")
+    _profile_command.add_options(profiling, _positive)
     bench = commands.add_parser("bench", help="measure against PyTorch and NumPy")
     benchmarks = bench.add_subparsers(dest="benchmark", required=True)
 
@@ -225,6 +227,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if len(arguments) > 1 and arguments[0] == "bench" and arguments[1].startswith("--device"):
         arguments = ["bench", "resnet50", *arguments[1:]]
     options = _parser().parse_args(arguments)
+    if options.command == "profile":
+        return _profile_command.run(options)
     if options.command == "info" and options.place:
         print(Path(__file__).absolute().parent / options.place)
         return 0

@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from rushlight import _C
 
 # As src/core/observer.h numbers them.
 OPERATOR, BACKWARD, GRAPH, CONVERSION, COMMUNICATION, LOADER, OPTIMIZER, MODULE, USER, BACKGROUND, KERNEL = range(11)
+
+#: Under `rushlight profile`, this wraps the function that `multiprocessing.spawn` runs, to profile each rank.
+around_rank: Callable[[Callable[..., object]], Callable[..., object]] | None = None
 
 
 class Span:

@@ -61,6 +61,15 @@ nb::tuple event_at(const Recorder& recorder, size_t index) {
                         to_string(event.types), static_cast<int>(event.device.index));
 }
 
+nb::list indices_of(const Recorder& recorder, int kind) {
+  const std::vector<profiler::Event>& events = recorder.profile().events;
+  nb::list indices;
+  for (size_t i = 0; i < events.size(); ++i) {
+    if (static_cast<int>(events[i].key.kind) == kind) indices.append(i);
+  }
+  return indices;
+}
+
 nb::list memory(const Recorder& recorder) {
   const profiler::Profile& profile = recorder.profile();
   check(profile.end != 0, "the profile has not stopped, or belongs to the parent of this process");
@@ -108,6 +117,7 @@ void bind_recorder(nb::module_& module) {
       .def("dropped_events", [](const Recorder& self) { return self.profile().dropped_events(); })
       .def("has_dropped_texts", [](const Recorder& self) { return self.profile().texts.has_overflowed(); })
       .def("event", event_at)
+      .def("indices_of", indices_of)
       .def("totals", totals)
       .def("memory", memory);
 }

@@ -38,9 +38,9 @@ void Ledger::adopt(const void* address, int64_t bytes) {
     add_since(0, MemoryRole::Other, bytes);
 }
 
-const Owner* Ledger::owner_of(const void* address) const {
+const Ledger::Block* Ledger::find(const void* address) const {
   const auto found = alive_.find(address);
-  return found != alive_.end() ? &found->second.owner : nullptr;
+  return found != alive_.end() ? &found->second : nullptr;
 }
 
 void Ledger::assign(const void* address, MemoryRole role, Text module) {

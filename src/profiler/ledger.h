@@ -22,6 +22,11 @@ struct Owner {
 
 class Ledger {
  public:
+  struct Block {
+    int64_t bytes;
+    int64_t born;  ///< the number of its change, or 0 if it is earlier than the profile
+    Owner owner;
+  };
   struct Sample {
     int64_t total() const;
 
@@ -44,7 +49,7 @@ class Ledger {
   /// Enters a block that has been there since before the profile, unless it is known.
   void adopt(const void* address, int64_t bytes);
   /// Null if no known block starts there.
-  const Owner* owner_of(const void* address) const;
+  const Block* find(const void* address) const;
   /// Says what a known block has been for all along. It keeps its module if `module` is null.
   void assign(const void* address, MemoryRole role, Text module);
   /// Ends the timeline with the present state.
@@ -58,12 +63,6 @@ class Ledger {
   int64_t changes_per_sample() const { return stride_; }
 
  private:
-  struct Block {
-    int64_t bytes;
-    int64_t born;  ///< the number of its change, or 0 if it is earlier than the profile
-    Owner owner;
-  };
-
   void change(MemoryRole role, int64_t bytes);
   void add_since(int64_t born, MemoryRole role, int64_t bytes);
   void halve_timeline();

@@ -25,6 +25,10 @@ Measures& Measures::operator+=(const Measures& other) {
   return *this;
 }
 
+Profile::Profile(const Options& chosen) : options(chosen), times_device(chosen.times_device) {
+  if (options.records_memory) ledger_of(Device());
+}
+
 int64_t Profile::next_event_id() {
   const int64_t id = event_count_.fetch_add(1, std::memory_order_relaxed);
   return id < options.most_events ? id : -1;
@@ -53,16 +57,18 @@ int64_t Profile::note_block(const BlockChange& change, const Owner& owner) {
   return change.bytes;
 }
 
-void Profile::assign(const BlockChange& block, bool may_adopt, MemoryRole role, Text module,
-                     const BlockChange* parameter) {
+void Profile::assign(const StorageMemory& memory, MemoryRole role, Text module, const StorageMemory* parameter) {
   const std::scoped_lock lock(mutex_);
   if (parameter != nullptr) {
-    const Owner* owner = ledger_of(parameter->device).owner_of(parameter->address);
-    module = owner != nullptr ? owner->module : nullptr;
+    const Ledger::Block* block = ledger_of(parameter->device).find(parameter->address);
+    module = block != nullptr ? block->owner.module : nullptr;
   }
-  Ledger& ledger = ledger_of(block.device);
-  if (may_adopt) ledger.adopt(block.address, block.bytes);
-  ledger.assign(block.address, role, module);
+  Ledger& ledger = ledger_of(memory.device);
+  if (memory.is_unlisted) ledger.adopt(memory.address, memory.bytes);
+  const Ledger::Block* block = ledger.find(memory.address);
+  if (block == nullptr) return;
+  const bool is_shared = memory.may_be_part && block->bytes > memory.bytes + static_cast<int64_t>(kSmallestCached);
+  ledger.assign(memory.address, role, is_shared ? nullptr : module);
 }
 
 Ledger& Profile::ledger_of(Device device) {

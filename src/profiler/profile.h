@@ -77,9 +77,18 @@ struct NodeOrigin {
   Text stack = nullptr;
 };
 
+/// Where a storage's elements lie.
+struct StorageMemory {
+  Device device;
+  const void* address = nullptr;
+  int64_t bytes = 0;
+  bool is_unlisted = false;  ///< it is ours, but too small for an allocator to list
+  bool may_be_part = false;  ///< of a block that others share, as gradients do a bucket
+};
+
 class Profile {
  public:
-  explicit Profile(const Options& chosen) : options(chosen), times_device(chosen.times_device) {}
+  explicit Profile(const Options& chosen);
 
   // Any thread may call these while the profile runs.
 
@@ -90,7 +99,7 @@ class Profile {
   /// Returns the change in the bytes that are alive.
   int64_t note_block(const BlockChange& change, const Owner& owner);
   /// Says what a storage's memory is for. With a `parameter`, the module is that one's.
-  void assign(const BlockChange& block, bool may_adopt, MemoryRole role, Text module, const BlockChange* parameter);
+  void assign(const StorageMemory& memory, MemoryRole role, Text module, const StorageMemory* parameter);
 
   int64_t dropped_events() const { return std::max<int64_t>(0, event_count_ - options.most_events); }
 

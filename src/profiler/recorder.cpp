@@ -85,25 +85,27 @@ void visit_own_logs(const Visit& visit) {
 }
 
 /// Its address is null if the storage has no memory just now. This never runs work that was put off.
-BlockChange block_of(Storage& storage) {
-  BlockChange block{BlockChange::Existing, storage.device(), nullptr, storage.bytes()};
-  if (storage.debt() != nullptr) return block;
+StorageMemory memory_of(Storage& storage) {
+  if (storage.debt() != nullptr) return {};
   const std::optional<Storage::Lease> hidden = storage.lease(false);
-  block.address = hidden ? hidden->buffer->plain_data() : storage.plain_data();
-  return block;
+  const bool is_small =
+      storage.device().type == DeviceType::CPU && static_cast<size_t>(storage.bytes()) < kSmallestCached;
+  return {.device = storage.device(),
+          .address = hidden ? hidden->buffer->plain_data() : storage.plain_data(),
+          .bytes = storage.bytes(),
+          // The end of borrowed memory would never be reported.
+          .is_unlisted = is_small && storage.owner().second == nullptr && !storage.is_exposed(),
+          .may_be_part = storage.is_exposed()};
 }
 
 void assign(Storage& storage, MemoryRole role, std::string_view module, Storage* parameter) {
-  const BlockChange block = block_of(storage);
-  if (block.address == nullptr) return;
-  const BlockChange model = parameter != nullptr ? block_of(*parameter) : block;
-  // Allocators have listed the larger blocks, and the end of borrowed memory would never be reported.
-  const bool may_adopt = block.device.type == DeviceType::CPU && !storage.is_exposed() &&
-                         static_cast<size_t>(block.bytes) < kSmallestCached && storage.owner().second == nullptr;
+  const StorageMemory memory = memory_of(storage);
+  if (memory.address == nullptr) return;
+  const StorageMemory model = parameter != nullptr ? memory_of(*parameter) : StorageMemory();
   visit_own_logs([&](const ThreadLog& log) {
     Profile& profile = log.profile();
     if (!profile.options.records_memory) return;
-    profile.assign(block, may_adopt, role, module.empty() ? nullptr : profile.texts.find_or_add(module),
+    profile.assign(memory, role, module.empty() ? nullptr : profile.texts.find_or_add(module),
                    parameter != nullptr ? &model : nullptr);
   });
 }

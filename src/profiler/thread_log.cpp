@@ -24,9 +24,9 @@ Phase phase_within(Phase outer, SpanKind kind) {
   }
 }
 
-MemoryRole role_in(const Key& key) {
+MemoryRole role_in(const Key& key, bool is_compiled) {
   switch (key.phase) {
-    case Phase::Forward: return key.module != nullptr ? MemoryRole::Activation : MemoryRole::Other;
+    case Phase::Forward: return key.module != nullptr || is_compiled ? MemoryRole::Activation : MemoryRole::Other;
     case Phase::Backward: return MemoryRole::Backward;
     case Phase::Loader: return MemoryRole::Input;
     // An optimizer's state is named as such once its step is over.
@@ -228,9 +228,11 @@ Owner ThreadLog::owner_of_new_block() const {
     return {.role = MemoryRole::Temporary, .span = profile_.texts.always_add("(a kernel's threads)")};
   }
   const OpenSpan& span = open_.back();
+  const bool is_compiled =
+      std::ranges::any_of(open_, [](const OpenSpan& one) { return one.key.kind == SpanKind::Graph; });
   // The operator that the program called, rather than one of its parts.
   const Key& caller = open_[open_.size() - std::max<size_t>(operator_depth(), 1)].key;
-  return {.role = span.work_start != 0 ? MemoryRole::Temporary : role_in(span.key),
+  return {.role = span.work_start != 0 ? MemoryRole::Temporary : role_in(span.key, is_compiled),
           .module = span.key.module,
           .span = caller.kind == SpanKind::Module ? nullptr : caller.name};
 }

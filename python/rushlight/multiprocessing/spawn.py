@@ -11,7 +11,7 @@ from multiprocessing import connection
 from multiprocessing.process import BaseProcess
 from typing import Any
 
-from rushlight import _C
+from rushlight import _C, _spans
 from rushlight.multiprocessing import _children
 
 __all__ = [
@@ -163,6 +163,8 @@ def start_processes(
     With `join`, this waits for all of them; if one fails, it ends the others and raises. Otherwise it returns at once.
     """
     context, arguments = multiprocessing.get_context(start_method), tuple(args)
+    if _spans.around_rank is not None:
+        fn = _spans.around_rank(fn)
     group = ProcessContext([], [])
     has_ended = _C.ops.zeros(max(nprocs, 0), dtype=_C.bool, device="cpu").share_memory_()
     try:

@@ -19,7 +19,8 @@ from rushlight.nn import Module
 from rushlight.optim import Optimizer
 from rushlight.profiler._memory import GRADIENT, OPTIMIZER_STATE, PARAMETER
 
-_lock = threading.Lock()
+# The collector may end a forgotten profile while this is held.
+_lock = threading.RLock()
 _watchers = 0
 _plain_call: Any = None
 # By id, as a module need not be hashable. The reference removes the entry.

@@ -6,6 +6,7 @@ import json
 import os
 import time
 import warnings
+import weakref
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -33,14 +34,16 @@ class Options(NamedTuple):
 
 
 class Recording:
-    """It runs from its making until `stop`."""
+    """It runs from its making until `stop`, or its end."""
 
     def __init__(self, options: Options) -> None:
         shows_modules = options.with_modules or options.with_stack
-        self._watches_modules = shows_modules or options.profile_memory
         existing = _models.find_existing() if options.profile_memory else None
-        if self._watches_modules:
+        self._unwatch = None
+        if shows_modules or options.profile_memory:
             _models.watch_calls()
+            self._unwatch = weakref.finalize(self, _models.unwatch_calls)
+            self._unwatch.atexit = False
         self.epoch = time.time_ns()
         self.recorder = _C._Recorder(
             device=options.use_gpu,
@@ -55,9 +58,8 @@ class Recording:
 
     def stop(self) -> None:
         self.recorder.stop()
-        if self._watches_modules:
-            self._watches_modules = False
-            _models.unwatch_calls()
+        if self._unwatch is not None:
+            self._unwatch()
 
 
 class Results:

@@ -69,10 +69,10 @@ RATE_COLUMNS = [
 
 def flops_column(rows: Sequence[Measured]) -> Column:
     """In the largest unit that leaves the smallest count above 1."""
-    least = min((row.flops for row in rows if row.flops), default=1)
+    least = min((row.total_flops for row in rows if row.total_flops), default=1)
     power = max(power for power in range(6) if power == 0 or least >= 1000**power)
     heading = f"Total {' KMGTP'[power].strip()}FLOPs"
-    return Column(heading, lambda row: f"{row.flops / 1000**power:.3f}" if row.flops else "--")
+    return Column(heading, lambda row: f"{row.total_flops / 1000**power:.3f}" if row.total_flops else "--")
 
 
 def _fitted(text: str, widest: int | None) -> str:
