@@ -101,3 +101,19 @@ def test_a_write_leaves_the_tensor_alone_if_saving_it_fails(array):
     with hooks, pytest.raises(ZeroDivisionError):
         tensor.sin_()
     np.testing.assert_array_equal(tensor.detach().numpy(), array)
+
+
+@pytest.mark.parametrize("batch", [1, 3])
+def test_joining_many_channels_takes_pieces_in_any_layout(batch):
+    rng = np.random.default_rng(batch)
+    wide, plain = rng.normal(size=(batch, 50, 31, 29)), rng.normal(size=(batch, 3, 31, 29))
+    source, conversions = _hidden(wide), rushlight._C._layout_conversions()
+    parts = [(source, wide), (source[:, 7:8], wide[:, 7:8]), (source[:, 1::3], wide[:, 1::3])]
+    parts += [(source[:, :0], wide[:, :0]), (source.float(), wide.astype(np.float32))]
+    for pieces in (parts, [*parts, (rushlight.from_numpy(plain), plain)]):
+        tensors, arrays = zip(*pieces, strict=True)
+        joined = rushlight.cat(tensors, 1)
+        assert _is_hidden(joined)
+        assert rushlight._C._layout_conversions() == conversions
+        np.testing.assert_array_equal(joined.numpy(), np.concatenate(arrays, 1))
+        conversions += 1

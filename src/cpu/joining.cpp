@@ -25,8 +25,15 @@ std::optional<int64_t> single_step(Ints sizes, Ints strides) {
   return step;
 }
 
-/// Fills a row-major `target`, whose rows are the dimensions before `dim`, and says whether the pieces' strides let it.
-bool interleave(Plane target, DType dtype, int64_t rows, TensorList tensors, int64_t dim) {
+/// Fills a dense `target`, whose columns are the `inner` dimensions from `dim` on and whose rows are all the others.
+/// Says whether the pieces' strides let it.
+bool interleave(Plane target, DType dtype, int64_t rows, TensorList tensors, int64_t dim, int64_t inner) {
+  const auto of_columns = [&](Ints values) { return values.from(dim).first(inner); };
+  const auto of_rows = [&](Ints values) {
+    Dims outer(values.first(dim));
+    outer.extend(values.from(dim + inner));
+    return outer;
+  };
   struct Piece {
     Access access;
     Plane source;
@@ -40,8 +47,8 @@ bool interleave(Plane target, DType dtype, int64_t rows, TensorList tensors, int
   for (const Tensor& tensor : tensors) {
     if (tensor.numel() == 0) continue;
     Access access = Access::read(tensor);
-    const auto row_step = single_step(tensor.sizes().first(dim), access.strides().first(dim));
-    const auto column_step = single_step(tensor.sizes().from(dim), access.strides().from(dim));
+    const auto row_step = single_step(of_rows(tensor.sizes()), of_rows(access.strides()));
+    const auto column_step = single_step(of_columns(tensor.sizes()), of_columns(access.strides()));
     if (!row_step || !column_step) return false;
     const Plane source{access.data(), *column_step * tensor.itemsize(), *row_step * tensor.itemsize()};
     pieces.push_back({std::move(access), source, converter(dtype, tensor.dtype()), width, tensor.numel() / rows});
@@ -71,9 +78,15 @@ void join(const Tensor& out, TensorList tensors, int64_t dim, bool is_new) {
   if (is_new) strides.erase(dim);
   const bool is_row_major = out.is_contiguous() && target.strides() == out.strides();
   const int64_t rows = product(out.sizes().first(dim));
-  if (is_row_major && rows > 1 && out.numel() > kGrain) {
-    const Plane plane{target.data(), out.itemsize(), out.numel() / rows * out.itemsize()};
-    if (plane.row_step / tensors.size() < kLongRowBytes && interleave(plane, out.dtype(), rows, tensors, dim)) return;
+  if (out.numel() > kGrain) {
+    const bool joins_pixels = !is_row_major && !is_new && dim == 1 &&
+                              same_strides(out.sizes(), target.strides(), channels_last_strides(out.sizes()));
+    const int64_t columns = joins_pixels ? out.size(1) : out.numel() / rows;
+    const Plane plane{target.data(), out.itemsize(), columns * out.itemsize()};
+    const int64_t inner = joins_pixels ? 1 : out.dim() - dim - (is_new ? 1 : 0);
+    if ((is_row_major || joins_pixels) && columns < out.numel() && plane.row_step / tensors.size() < kLongRowBytes &&
+        interleave(plane, out.dtype(), out.numel() / columns, tensors, dim, inner))
+      return;
   }
   Dims starts{0};
   for (const Tensor& tensor : tensors) {
