@@ -275,11 +275,11 @@ class Walk {
       return Lookahead{reinterpret_cast<uintptr_t>(array) + begin * sizeof(float),
                        ceil_div(end - begin, tiles * kLineFloats)};
     };
+    // Roughly the first that a segment reads and none before it did: about half of a kernel lies below its row.
+    const int64_t lead = down_.axis.kernel / 2 / (down_.is_backward ? down_.axis.stride : 1);
     const auto source_read_by = [&](int64_t segment) {
       const int64_t row = segment / pieces_;
-      const int64_t below = down_.is_backward ? 0 : std::min(down_.axis.kernel / 2, down_.source);
       const int64_t rows = row / down_.target * down_.source + row % down_.target * down_.source / down_.target;
-      const int64_t lead = down_.is_backward ? down_.axis.kernel / 2 / down_.axis.stride : below;
       return ((rows + lead) * across_.source + segment % pieces_ * across_.source / pieces_) * channels_.in_source();
     };
     const int64_t end = block.end + block.size();
@@ -416,7 +416,7 @@ bool sliding_pays(const ConvShape& shape, ConvPass pass) {
   // From here on, the library uses each element that it loads for two vectors of the result.
   constexpr int64_t kBroadGroup = 16;
   // Beyond this, the sums of one vector's weights crowd the L1 cache.
-  constexpr int64_t kDeepGroup = 32;
+  constexpr int64_t kDeepGroup = 64;
   if (pass == ConvPass::Output) return shape.group_outputs() < kBroadGroup;
   if (pass == ConvPass::InputGradient) return shape.group_inputs() < kBroadGroup || shape.width.stride > 1;
   return shape.group_outputs() < kBroadGroup || shape.group_inputs() <= kDeepGroup;

@@ -56,24 +56,49 @@ HWY_INLINE Condition<T> beats(Pack<T> value, Pack<T> best) {
   }
 }
 
-/// `choices` may be null.
-template <class T, class Choice>
-HWY_FLATTEN void find_maxima(T* out, Choice* choices, const T* x, int64_t channels, List<Link> links) {
+/// For `Vectors` vectors of channels, each with this many lanes. `choices` may be null.
+template <int Vectors, class T, class Choice>
+HWY_INLINE void find_maxima_from(int64_t channel, int64_t lanes, T* out, Choice* choices, const T* x, int64_t channels,
+                                 List<Link> links) {
   using V = Pack<T>;
   using P = Places<T, Choice>;
-  for_each_pack<T>(0, channels, [&](int64_t channel, int64_t lanes) HWY_ATTR {
-    V best = V::load(x + links[0].pixel * channels + channel, lanes);
-    auto choice = P::all(0);
-    auto place = P::all(0);
-    for (const Link& link : links.from(1)) {
-      const V value = V::load(x + link.pixel * channels + channel, lanes);
-      const Condition<T> wins = beats(value, best);
-      best = select(wins, value, best);
-      place = hn::Add(place, P::all(1));
-      choice = hn::IfThenElse(hn::RebindMask(typename P::Tag(), wins.raw), place, choice);
+  // NOLINTBEGIN(modernize-avoid-c-arrays): GCC keeps only plain arrays in registers
+  V best[Vectors];
+  typename P::Vector choice[Vectors];
+  // NOLINTEND(modernize-avoid-c-arrays)
+  auto place = P::all(0);
+#pragma GCC unroll 4
+  for (int v = 0; v < Vectors; ++v) {
+    best[v] = V::load(x + links[0].pixel * channels + channel + v * V::kLanes, lanes);
+    choice[v] = place;
+  }
+  for (const Link& link : links.from(1)) {
+    place = hn::Add(place, P::all(1));
+#pragma GCC unroll 4
+    for (int v = 0; v < Vectors; ++v) {
+      const V value = V::load(x + link.pixel * channels + channel + v * V::kLanes, lanes);
+      const Condition<T> wins = beats(value, best[v]);
+      best[v] = select(wins, value, best[v]);
+      choice[v] = hn::IfThenElse(hn::RebindMask(typename P::Tag(), wins.raw), place, choice[v]);
     }
-    best.store(out + channel, lanes);
-    if (choices != nullptr) P::store(choice, choices + channel, lanes);
+  }
+#pragma GCC unroll 4
+  for (int v = 0; v < Vectors; ++v) {
+    best[v].store(out + channel + v * V::kLanes, lanes);
+    if (choices != nullptr) P::store(choice[v], choices + channel + v * V::kLanes, lanes);
+  }
+}
+
+template <class T, class Choice>
+HWY_FLATTEN void find_maxima(T* out, Choice* choices, const T* x, int64_t channels, List<Link> links) {
+  // Each comparison waits for the one before it, so several vectors go side by side.
+  constexpr int kVectors = 4;
+  constexpr int64_t kLanes = Pack<T>::kLanes;
+  int64_t done = 0;
+  for (; done + kVectors * kLanes <= channels; done += kVectors * kLanes)
+    find_maxima_from<kVectors>(done, kLanes, out, choices, x, channels, links);
+  for_each_pack<T>(done, channels, [&](int64_t channel, int64_t lanes) HWY_ATTR {
+    find_maxima_from<1>(channel, lanes, out, choices, x, channels, links);
   });
 }
 
