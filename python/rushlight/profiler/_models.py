@@ -86,7 +86,7 @@ def watch_calls() -> None:
         _watchers += 1
         if _watchers == 1:
             _plain_call = Module.__call__
-            Module.__call__ = functools.wraps(_plain_call)(_named_call)  # type: ignore[method-assign, assignment]
+            Module.__call__ = functools.wraps(_plain_call)(_named_call)  # type: ignore[method-assign]
 
 
 def unwatch_calls() -> None:
