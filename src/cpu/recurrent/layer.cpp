@@ -94,16 +94,25 @@ void forward(TensorList results, const Layer& layer) {
   const OutputRows<T> inner(kept[Layer::Inner]);
   const OutputRows<T> unprojected(kept[Layer::Unprojected]);
 
+  // The recurrent term is added straight to the gates, except that a GRU keeps that of its last gate apart.
+  const int64_t size = layer.hidden_size();
+  const int64_t apart = layer.kind == CellKind::Gru ? size : 0;
+  const int64_t summed = gates.columns - apart;
+  const ScratchRows<T> bias(1, gates.columns);
+  for (int64_t i = 0; i < gates.columns; ++i) {
+    bias.data[i] =
+        (bias_ih.data != nullptr ? bias_ih.data[i] : 0) + (bias_hh.data != nullptr && i < summed ? bias_hh.data[i] : 0);
+  }
   multiply<T>({layer.rows(), gates.columns, input.columns, input.matrix(), weight_ih.matrix().transposed(), gates.data,
-               gates.columns, bias_ih.data});
+               gates.columns, bias.data});
   std::copy_n(first_cell.data, layer.batch() * cell.columns, cell.data);
 
   const Schedule schedule(layer);
-  const int64_t size = layer.hidden_size();
   const bool projects = layer.weight_hr.defined();
-  const StepWeight<T> recurrence(weight_hh.matrix().transposed(), output.columns, gates.columns, schedule.steps());
+  const Matrix<T> by_gate = weight_hh.matrix().transposed();
+  const StepWeight<T> recurrence(by_gate, output.columns, summed, schedule.steps());
+  const StepWeight<T> last_gate(by_gate.from(0, summed), output.columns, apart, schedule.steps());
   const StepWeight<T> projection(weight_hr.matrix().transposed(), weight_hr.columns, output.columns, schedule.steps());
-  const ScratchRows<T> recurrent(layer.batch(), gates.columns);
   schedule.for_each_share([&](Sequences share, const Crew& crew) {
     for (int64_t step = 0; step < schedule.steps(); ++step) {
       const Sequences running = schedule.running(step, share);
@@ -113,16 +122,19 @@ void forward(TensorList results, const Layer& layer) {
         std::copy_n(output[schedule.row(step - 1, old.begin)], old.size() * output.columns, previous[row]);
       std::copy(first_hidden[old.end], first_hidden[running.end], previous[row + old.size()]);
 
-      recurrence.multiply(crew, step, running.size(), previous[row], recurrent[share.begin], bias_hh.data);
+      recurrence.multiply(crew, step, running.size(), previous[row], gates[row], gates.columns, nullptr, true);
+      if (apart > 0) {
+        last_gate.multiply(crew, step, running.size(), previous[row], inner[row], apart,
+                           bias_hh.data != nullptr ? bias_hh.data + summed : nullptr);
+      }
       crew.share(running.size(), rows_for_a_thread(layer), [&](int64_t begin, int64_t end) {
         const int64_t sequence = share.begin + begin;
         const int64_t at = row + begin;
-        step_kernels<T>().advance(layer.kind,
-                                  {recurrent[sequence], previous[at], gates[at], inner[at], cell[sequence],
-                                   projects ? unprojected[at] : output[at]},
-                                  end - begin, size);
+        step_kernels<T>().advance(
+            layer.kind, {previous[at], gates[at], inner[at], cell[sequence], projects ? unprojected[at] : output[at]},
+            end - begin, size);
       });
-      if (projects) projection.multiply(crew, step, running.size(), unprojected[row], output[row]);
+      if (projects) projection.multiply(crew, step, running.size(), unprojected[row], output[row], output.columns);
 
       const Sequences continuing = schedule.running(step + 1, running);
       std::copy(output[row + continuing.size()], output[row + running.size()], last_hidden[continuing.end]);
@@ -220,7 +232,7 @@ void backward(TensorList results, const Layer& layer, const ops::RecurrentGradie
         std::copy_n(grad_hidden[share.begin], running * outputs, total);
         if (grad_output.data != nullptr)
           std::transform(total, total + running * outputs, grad_output[row], total, std::plus());
-        projection.multiply(crew, step, running, total, grad_unprojected[share.begin]);
+        projection.multiply(crew, step, running, total, grad_unprojected[share.begin], size);
       }
       crew.share(running, rows_for_a_thread(layer), [&](int64_t begin, int64_t end) {
         const int64_t sequence = share.begin + begin;
@@ -232,7 +244,8 @@ void backward(TensorList results, const Layer& layer, const ops::RecurrentGradie
                                         end - begin, size);
       });
       if (step > 0 || results[Layer::Hidden].defined())
-        recurrence.multiply(crew, step, running, grad_recurrent[row], grad_hidden[share.begin], nullptr, is_gru);
+        recurrence.multiply(crew, step, running, grad_recurrent[row], grad_hidden[share.begin], outputs, nullptr,
+                            is_gru);
     }
   });
 

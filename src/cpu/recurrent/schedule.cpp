@@ -8,6 +8,7 @@ namespace {
 
 // A thread with sequences of its own reads the whole recurrent weight at each step. That is cheap if the weight stays
 // in its L2 cache, or if it has enough rows to hide the reading. Measured on two Zen 3 cores.
+constexpr int64_t kCachedWeightBytes = 320 << 10;
 constexpr int64_t kRowsThatHideReading = 12;
 // Multiply-adds for each thread: in all, to repay waking it, and in each step, to outweigh the cache lines that it
 // shares with its neighbours.

@@ -1,3 +1,8 @@
+// On x86, GCC interleaves the vectors that an activation takes together only if it is asked to.
+#ifndef __clang__
+#pragma GCC optimize("schedule-insns", "sched-pressure", "fp-contract=off")
+#endif
+
 #include "cpu/recurrent/step.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -15,17 +20,31 @@ using ops::CellKind;
 // The activations are loops of their own. One loop over all gates would be a chain too long for the processor to
 // overlap with the next vector's.
 
-template <class T>
-HWY_NOINLINE void sigmoid_of_sum(T* to, const T* a, const T* b, int64_t count) {
+template <class T, class Function>
+HWY_INLINE void apply(T* to, const T* from, int64_t count, const Function& function) {
   using V = Pack<T>;
-  for (int64_t i = 0; i < count; i += V::kLanes)
-    sigmoid(V::load(a + i, count - i) + V::load(b + i, count - i)).store(to + i, count - i);
+  int64_t i = 0;
+  if constexpr (std::is_same_v<T, float>) {
+    for (; i + 3 * V::kLanes <= count; i += 3 * V::kLanes) {
+      const V first = function(V::load(from + i));
+      const V second = function(V::load(from + i + V::kLanes));
+      const V third = function(V::load(from + i + 2 * V::kLanes));
+      first.store(to + i);
+      second.store(to + i + V::kLanes);
+      third.store(to + i + 2 * V::kLanes);
+    }
+  }
+  for (; i < count; i += V::kLanes) function(V::load(from + i, count - i)).store(to + i, count - i);
 }
 
 template <class T>
-HWY_NOINLINE void apply_tanh(T* to, const T* from, int64_t count) {
-  using V = Pack<T>;
-  for (int64_t i = 0; i < count; i += V::kLanes) tanh(V::load(from + i, count - i)).store(to + i, count - i);
+HWY_NOINLINE HWY_FLATTEN void apply_sigmoid(T* values, int64_t count) {
+  apply(values, values, count, [](Pack<T> x) HWY_ATTR { return sigmoid(x); });
+}
+
+template <class T>
+HWY_NOINLINE HWY_FLATTEN void apply_tanh(T* to, const T* from, int64_t count) {
+  apply(to, from, count, [](Pack<T> x) HWY_ATTR { return tanh(x); });
 }
 
 /// One vector of each of several arrays, perhaps a partial one.
@@ -45,11 +64,11 @@ HWY_INLINE void for_each_vector(int64_t count, const Body& body) {
 
 template <class T>
 void advance_plain(bool is_relu, const StepArrays<T>& x, int64_t count) {
-  for_each_vector<T>(count, [&](Lanes<T> at) HWY_ATTR {
-    const Pack<T> sum = at(x.gates) + at(x.recurrent);
-    at.put(x.gates, is_relu ? select(sum < 0, 0, sum) : sum);
-  });
-  if (!is_relu) apply_tanh(x.gates, x.gates, count);
+  if (is_relu) {
+    for_each_vector<T>(count, [&](Lanes<T> at) HWY_ATTR { at.put(x.gates, select(at(x.gates) < 0, 0, at(x.gates))); });
+  } else {
+    apply_tanh(x.gates, x.gates, count);
+  }
   std::copy_n(x.gates, count, x.hidden);
 }
 
@@ -58,12 +77,8 @@ void advance_gru(const StepArrays<T>& x, int64_t size) {
   const T* reset = x.gates;
   const T* update = x.gates + size;
   T* fresh = x.gates + 2 * size;
-  sigmoid_of_sum(x.gates, x.gates, x.recurrent, 2 * size);
-  for_each_vector<T>(size, [&](Lanes<T> at) HWY_ATTR {
-    const Pack<T> inner = at(x.recurrent + 2 * size);
-    at.put(x.inner, inner);
-    at.put(fresh, mul_add(at(reset), inner, at(fresh)));
-  });
+  apply_sigmoid(x.gates, 2 * size);
+  for_each_vector<T>(size, [&](Lanes<T> at) HWY_ATTR { at.put(fresh, mul_add(at(reset), at(x.inner), at(fresh))); });
   apply_tanh(fresh, fresh, size);
   for_each_vector<T>(size, [&](Lanes<T> at) HWY_ATTR {
     at.put(x.hidden, mul_add(at(update), at(x.previous) - at(fresh), at(fresh)));
@@ -76,16 +91,14 @@ void advance_lstm(const StepArrays<T>& x, int64_t size) {
   const T* forget = x.gates + size;
   T* candidate = x.gates + 2 * size;
   T* output = x.gates + 3 * size;
-  for_each_vector<T>(size,
-                     [&](Lanes<T> at) HWY_ATTR { at.put(candidate, at(candidate) + at(x.recurrent + 2 * size)); });
-  sigmoid_of_sum(x.gates, x.gates, x.recurrent, 2 * size);
+  apply_sigmoid(x.gates, 2 * size);
   apply_tanh(candidate, candidate, size);
   for_each_vector<T>(size, [&](Lanes<T> at) HWY_ATTR {
     const Pack<T> before = at(x.cell);
     at.put(x.inner, before);
     at.put(x.cell, mul_add(at(forget), before, at(input) * at(candidate)));
   });
-  sigmoid_of_sum(output, output, x.recurrent + 3 * size, size);
+  apply_sigmoid(output, size);
   apply_tanh(x.hidden, x.cell, size);
   for_each_vector<T>(size, [&](Lanes<T> at) HWY_ATTR { at.put(x.hidden, at(output) * at(x.hidden)); });
 }
@@ -104,7 +117,6 @@ void advance(CellKind kind, StepArrays<T> x, int64_t rows, int64_t size) {
       advance_gru(x, size);
       x.previous += size;
     }
-    x.recurrent += ops::gate_count(kind) * size;
     x.gates += ops::gate_count(kind) * size;
     x.inner += size;
     x.hidden += size;

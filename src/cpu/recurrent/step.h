@@ -10,11 +10,10 @@ namespace rushlight::cpu {
 
 template <class T>
 struct StepArrays {
-  const T* recurrent;  ///< the previous hidden state's term of the gates
   const T* previous;
-  T* gates;  ///< the input's term, until the step replaces it
-  T* inner;
-  T* cell;  ///< updated in place
+  T* gates;  ///< before their activations, until the step applies those
+  T* inner;  ///< which a GRU is given
+  T* cell;   ///< updated in place
   T* hidden;
 };
 

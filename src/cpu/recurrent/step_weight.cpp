@@ -49,39 +49,31 @@ void StepWeight<T>::multiply_panels(const Product<T>& product, int64_t begin, in
   const int64_t at_once = std::max<int64_t>(1, kBlockBytes / (kMostDepth * width * sizeof(T)));
   const int64_t down = ceil_div(depth_, block_depth_);
   const int64_t across = ceil_div(end - begin, at_once);
-  const bool stays_in_cache = (end - begin) * width * depth_ * int64_t{sizeof(T)} <= kCachedWeightBytes;
-  // Where the block with this number in the order of work starts: its row, and its first panel.
-  const auto start_of = [&](int64_t number) {
-    if (backwards) number = down * across - 1 - number;
-    return std::pair(number / across * block_depth_, begin + number % across * at_once);
-  };
-  for (int64_t number = 0; number < down * across; ++number) {
-    const auto [k, panel] = start_of(number);
-    const int64_t column = panel * width;
-    Panels<T> right = panels_at(k, panel);
-    if (!stays_in_cache && number + 1 < down * across) {
-      const auto [next_k, next_panel] = start_of(number + 1);
-      right.next = panels_at(next_k, next_panel).data;
-    }
-    Product<T> block = product;
-    block.n = std::min(columns_, std::min(end, panel + at_once) * width) - column;
-    block.k = std::min(block_depth_, depth_ - k);
-    block.a = product.a.from(0, k);
-    block.c += column;
-    if (block.bias != nullptr) block.bias += column;
-    block.accumulates = product.accumulates || number >= across;
-    if (block.m <= kThinRows) {
-      step_kernels<T>().multiply_thin(block, right, width);
-    } else {
-      tiles_.multiply(block, right);
+  for (int64_t i = 0; i < down; ++i) {
+    const int64_t k = (backwards ? down - 1 - i : i) * block_depth_;
+    for (int64_t j = 0; j < across; ++j) {
+      const int64_t panel = begin + (backwards ? across - 1 - j : j) * at_once;
+      const int64_t column = panel * width;
+      Product<T> block = product;
+      block.n = std::min(columns_, std::min(end, panel + at_once) * width) - column;
+      block.k = std::min(block_depth_, depth_ - k);
+      block.a = product.a.from(0, k);
+      block.c += column;
+      if (block.bias != nullptr) block.bias += column;
+      block.accumulates = product.accumulates || i > 0;
+      if (block.m <= kThinRows) {
+        step_kernels<T>().multiply_thin(block, panels_at(k, panel), width);
+      } else {
+        tiles_.multiply(block, panels_at(k, panel));
+      }
     }
   }
 }
 
 template <class T>
-void StepWeight<T>::multiply(const Crew& crew, int64_t step, int64_t rows, const T* a, T* c, const T* bias,
-                             bool accumulates) const {
-  const Product<T> product{rows, columns_, depth_, {a, depth_}, matrix_, c, columns_, bias, accumulates};
+void StepWeight<T>::multiply(const Crew& crew, int64_t step, int64_t rows, const T* a, T* c, int64_t c_stride,
+                             const T* bias, bool accumulates) const {
+  const Product<T> product{rows, columns_, depth_, {a, depth_}, matrix_, c, c_stride, bias, accumulates};
   if (block_depth_ == 0) {
     cpu::multiply(product);
   } else if (rows > 0) {

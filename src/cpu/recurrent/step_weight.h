@@ -9,9 +9,6 @@ namespace rushlight::cpu {
 /// The fewest steps that repay packing.
 inline constexpr int64_t kFewestPackedSteps = 3;
 
-/// A weight of this size stays in the L2 cache from one step to the next. Measured on Zen 3.
-inline constexpr int64_t kCachedWeightBytes = 320 << 10;
-
 /// How many threads a product of `rows` rows by this many weights can keep busy.
 int64_t threads_for_step(int64_t rows, int64_t weights);
 
@@ -22,10 +19,10 @@ class StepWeight {
   /// `matrix` has `depth` rows, and must outlive this. If `steps` are too few to repay packing, it is read in place.
   StepWeight(Matrix<T> matrix, int64_t depth, int64_t columns, int64_t steps);
 
-  /// c = a matrix + bias, or c += a matrix, where a and c are dense. The crew shares the columns, and in
+  /// c = a matrix + bias, or c += a matrix, where a is dense. The crew shares the columns, and in
   /// the same way at each step, so that each thread finds its part in its own cache.
-  void multiply(const Crew& crew, int64_t step, int64_t rows, const T* a, T* c, const T* bias = nullptr,
-                bool accumulates = false) const;
+  void multiply(const Crew& crew, int64_t step, int64_t rows, const T* a, T* c, int64_t c_stride,
+                const T* bias = nullptr, bool accumulates = false) const;
 
  private:
   /// The panels from number `first` on, of the block that starts at row `k`.
