@@ -1,3 +1,8 @@
+// On x86, GCC interleaves the vectors that an exponential takes together only if it is asked to.
+#ifndef __clang__
+#pragma GCC optimize("schedule-insns", "sched-pressure", "fp-contract=off")
+#endif
+
 #include "ops/softmax.h"
 
 #include <algorithm>
@@ -59,8 +64,9 @@ struct Slab {
   }
 
   /// Fills `out` with `formula(elements, numbers)`, where `elements(array)` gives a vector of any array of the same
-  /// shape, and `numbers(per_line)` the numbers that go with it.
-  template <class T, class Formula>
+  /// shape, and `numbers(per_line)` the numbers that go with it. A formula that `IsLong` gets several vectors at a
+  /// time, as the processor would not overlap them.
+  template <bool IsLong = false, class T, class Formula>
   HWY_INLINE void fill(T* out, const Formula& formula) const {
     using V = Pack<T>;
     const Slab slab = *this;  // the stores below could alias the original
@@ -77,8 +83,18 @@ struct Slab {
       // computed before any store.
       const int64_t last = std::max<int64_t>(slab.columns - V::kLanes, 0);
       const V ending = compute(last, slab.columns);
-      for (int64_t column = 0; column < last; column += V::kLanes)
-        compute(column, V::kLanes).store(out + first + column);
+      int64_t column = 0;
+      if constexpr (IsLong && std::is_same_v<T, float>) {
+        for (; column + 2 * V::kLanes < last; column += 3 * V::kLanes) {
+          const V a = compute(column, V::kLanes);
+          const V b = compute(column + V::kLanes, V::kLanes);
+          const V c = compute(column + 2 * V::kLanes, V::kLanes);
+          a.store(out + first + column);
+          b.store(out + first + column + V::kLanes);
+          c.store(out + first + column + 2 * V::kLanes);
+        }
+      }
+      for (; column < last; column += V::kLanes) compute(column, V::kLanes).store(out + first + column);
       ending.store(out + first + last, slab.columns);
     }
   }
@@ -116,8 +132,8 @@ HWY_FLATTEN void forward(const Slab& slab, T* out, const T* x, const T* /*unused
   PerLine<T> largest;
   PerLine<T> scale;
   slab.fold(FoldKind::Max, x, largest);
-  slab.fill(out, [&](auto elements, auto numbers) HWY_ATTR
-            __attribute__((always_inline)) { return decay(elements(x) - numbers(largest)); });
+  slab.fill<true>(out, [&](auto elements, auto numbers) HWY_ATTR
+                  __attribute__((always_inline)) { return decay(elements(x) - numbers(largest)); });
   slab.sum(out, scale, [](T total) { return TakesLog ? std::log(total) : 1 / total; });
   slab.fill(out, [&](auto elements, auto numbers) HWY_ATTR {
     // One at a time: a large maximum would swallow the logarithm.
@@ -130,8 +146,8 @@ HWY_FLATTEN void backward(const Slab& slab, T* out, const T* grad, const T* y) {
   PerLine<T> total;
   if constexpr (TakesLog) {
     slab.sum(grad, total, std::identity());
-    slab.fill(out,
-              [&](auto elements, auto numbers) HWY_ATTR { return elements(grad) - exp(elements(y)) * numbers(total); });
+    slab.fill<true>(out, [&](auto elements, auto numbers) HWY_ATTR
+                    __attribute__((always_inline)) { return elements(grad) - exp(elements(y)) * numbers(total); });
   } else {
     slab.fill(out, [&](auto elements, auto /*numbers*/) HWY_ATTR { return elements(grad) * elements(y); });
     slab.sum(out, total, std::identity());

@@ -10,16 +10,6 @@
 namespace rushlight::cpu {
 namespace {
 
-/// bfloat16 is read where it lies: beside fast convolutions, converting it would be most of the layer's cost.
-template <class Visitor>
-void visit_stored(DType dtype, const Visitor& visitor) {
-  if (dtype == DType::BFloat16) {
-    visitor.template operator()<BFloat16>();
-  } else {
-    visit_floating(dtype, visitor);
-  }
-}
-
 /// What a fused record does after the norm.
 struct Sequel {
   const Tensor& addend;

@@ -13,6 +13,16 @@ namespace rushlight::cpu {
 template <class S>
 using ComputeType = std::conditional_t<std::is_same_v<S, double>, double, float>;
 
+/// bfloat16 is read where it lies: beside fast convolutions, converting it would be most of the layer's cost.
+template <class Visitor>
+void visit_stored(DType dtype, const Visitor& visitor) {
+  if (dtype == DType::BFloat16) {
+    visitor.template operator()<BFloat16>();
+  } else {
+    visit_floating(dtype, visitor);
+  }
+}
+
 struct ChannelShape {
   /// With the order that suits the way in which the tensor now lies in memory.
   static ChannelShape of(const Tensor& tensor);

@@ -35,14 +35,14 @@ void for_each_image(int64_t images, const Image& shape, FunctionRef<void(int64_t
                });
 }
 
-template <class T>
+template <class S, class T = ComputeType<S>>
 void normalize(TensorList results, const Tensor& input, const Tensor& weight, const Tensor& bias, double eps,
                int64_t groups) {
   const Image shape(input, groups);
-  const DenseInput x(input, dtype_of<T>, shape.order);
+  const DenseInput x(input, dtype_of<S>, shape.order);
   const ParameterValues<T> weights(weight, shape.channels, 1);
   const ParameterValues<T> biases(bias, shape.channels, 0);
-  const DenseOutput out(results[0], dtype_of<T>, shape.order);
+  const DenseOutput out(results[0], dtype_of<S>, shape.order);
   auto* means = results[1].data<double>();
   double* scales = means + input.size(0) * groups;
   for_each_image(input.size(0), shape, [&](int64_t image) {
@@ -50,7 +50,7 @@ void normalize(TensorList results, const Tensor& input, const Tensor& weight, co
     const Allocation moments = Allocation::of<double>(2 * shape.channels);
     auto* channel_mean = moments.data<double>();
     double* spread = channel_mean + shape.channels;
-    channel_moments(shape, x.data<T>() + start, channel_mean, spread);
+    channel_moments(shape, x.data<S>() + start, channel_mean, spread);
     ChannelMap<T> map(shape.channels);
     for (int64_t group = 0; group < groups; ++group) {
       const int64_t first = group * shape.width;
@@ -63,21 +63,21 @@ void normalize(TensorList results, const Tensor& input, const Tensor& weight, co
       means[image * groups + group] = mean;
       scales[image * groups + group] = scale;
     }
-    map.apply(shape, out.data<T>() + start, x.data<T>() + start);
+    map.apply(shape, out.data<S>() + start, x.data<S>() + start);
   });
   out.finish();
 }
 
-template <class T>
+template <class S, class T = ComputeType<S>>
 void differentiate(TensorList results, const Tensor& grad, const Tensor& input, const Tensor& weight,
                    const Tensor& statistics, int64_t groups) {
   const Image shape(input, groups);
   const int64_t images = input.numel() > 0 ? input.size(0) : 0;
   const int64_t channels = shape.channels;
-  const DenseInput x(input, dtype_of<T>, shape.order);
-  const DenseInput g(grad, dtype_of<T>, shape.order);
+  const DenseInput x(input, dtype_of<S>, shape.order);
+  const DenseInput g(grad, dtype_of<S>, shape.order);
   const ParameterValues<T> weights(weight, shape.channels, 1);
-  const DenseOutput out(results[0], dtype_of<T>, shape.order);
+  const DenseOutput out(results[0], dtype_of<S>, shape.order);
   // For each image, its share of the weight's gradient and then of the bias's.
   const Allocation shares = Allocation::of<double>(std::max<int64_t>(images, 1) * 2 * channels);
   if (images == 0) std::fill_n(shares.data<double>(), 2 * channels, 0);
@@ -92,7 +92,7 @@ void differentiate(TensorList results, const Tensor& grad, const Tensor& input, 
     for (int64_t group = 0; group < groups; ++group) {
       std::fill_n(channel_mean + group * shape.width, shape.width, means[group]);
     }
-    channel_gradient_sums(shape, x.data<T>() + start, g.data<T>() + start, channel_mean, sum, dot);
+    channel_gradient_sums(shape, x.data<S>() + start, g.data<S>() + start, channel_mean, sum, dot);
     ChannelMap<T> map(channels);
     for (int64_t group = 0; group < groups; ++group) {
       const int64_t first = group * shape.width;
@@ -109,7 +109,7 @@ void differentiate(TensorList results, const Tensor& grad, const Tensor& input, 
         map.set(c, weighted_sum * share, {means[group], weighted_dot * scale * share}, {0, scale * weights[c]});
       }
     }
-    if (results[0].defined()) map.apply(shape, out.data<T>() + start, x.data<T>() + start, g.data<T>() + start);
+    if (results[0].defined()) map.apply(shape, out.data<S>() + start, x.data<S>() + start, g.data<S>() + start);
   });
   out.finish();
   add_up_shares(shares.data<double>(), images, 2 * channels);
@@ -120,13 +120,13 @@ void differentiate(TensorList results, const Tensor& grad, const Tensor& input, 
 const KernelFamily family([] {
   implement(ops::group_norm_forward, [](const Launch& launch, const Tensor& input, const Tensor& weight,
                                         const Tensor& bias, double eps, int64_t groups) {
-    visit_floating(input.dtype(), [&]<class T>() { normalize<T>(launch.results, input, weight, bias, eps, groups); });
+    visit_stored(input.dtype(), [&]<class S>() { normalize<S>(launch.results, input, weight, bias, eps, groups); });
   });
   implement(ops::group_norm_backward, [](const Launch& launch, const Tensor& grad, const Tensor& input,
                                          const Tensor& weight, const Tensor& statistics, bool /*for_input*/,
                                          bool /*for_parameters*/, int64_t groups) {
-    visit_floating(input.dtype(),
-                   [&]<class T>() { differentiate<T>(launch.results, grad, input, weight, statistics, groups); });
+    visit_stored(input.dtype(),
+                 [&]<class S>() { differentiate<S>(launch.results, grad, input, weight, statistics, groups); });
   });
 });
 

@@ -1,3 +1,4 @@
+#include "cpu/element_runs.h"
 #include "cpu/normalization/parameters.h"
 #include "cpu/normalization/shares.h"
 #include "ops/normalization.h"
@@ -32,15 +33,81 @@ class Standardizer {
   Pack<T> offset_;
 };
 
+/// A dense array of any floating-point dtype, as blocks of `T`. One that is narrower is converted in the cache.
+template <class T>
+class Blocks {
+ public:
+  /// `data` may be null, if no block is used.
+  Blocks(const std::byte* data, DType dtype, int64_t most_elements)
+      : data_(const_cast<std::byte*>(data)),
+        dtype_(dtype),
+        copy_(is_native() ? Allocation() : Allocation::of<T>(most_elements)) {}
+
+  /// The values are unspecified.
+  T* open(int64_t first) const { return is_native() ? reinterpret_cast<T*>(data_) + first : copy_.data<T>(); }
+  const T* read(int64_t first, int64_t count) const {
+    if (!is_native()) run_converter(dtype_of<T>, dtype_)(open(first), data_ + first * itemsize(dtype_), count);
+    return open(first);
+  }
+  /// Completes a write to what `open` gave.
+  void close(int64_t first, int64_t count) const {
+    if (!is_native()) run_converter(dtype_, dtype_of<T>)(data_ + first * itemsize(dtype_), open(first), count);
+  }
+
+ private:
+  bool is_native() const { return dtype_ == dtype_of<T>; }
+
+  std::byte* data_;
+  DType dtype_;
+  Allocation copy_;
+};
+
+struct Sums {
+  double sum;
+  double dot;
+};
+
+/// The sums of `a` and of `a * b` over a row, as `RunSums` finds them, but in two chains that stay in registers.
+template <class T, class Function>
+HWY_INLINE Sums sum_row(int64_t length, const Function& factors) {
+  using V = Pack<T>;
+  using Wide = Pack<double>;
+  const auto widened = [](V terms) HWY_ATTR -> Wide {
+    if constexpr (std::is_same_v<T, double>) {
+      return terms;
+    } else {
+      return Wide(hn::PromoteLowerTo(Wide::Tag(), terms.raw)) + Wide(hn::PromoteUpperTo(Wide::Tag(), terms.raw));
+    }
+  };
+  constexpr int64_t kStep = 2 * V::kLanes;
+  Wide sum = 0;
+  Wide dot = 0;
+  for (int64_t at = 0; at < length;) {
+    const int64_t end = std::min(at + kTermsInBlock * kStep, length);
+    Factors<T> even{0, 0};
+    Factors<T> odd{0, 0};
+    const auto add = [&](Factors<T>& totals, int64_t index, int64_t lanes) HWY_ATTR {
+      const Factors<T> pair = factors(index, lanes);
+      totals = {totals.a + pair.a, mul_add(pair.a, pair.b, totals.b)};
+    };
+    for (; at + kStep <= end; at += kStep) {
+      add(even, at, V::kLanes);
+      add(odd, at + V::kLanes, V::kLanes);
+    }
+    for (; at < end; at += V::kLanes) add(even, at, end - at);
+    sum = sum + widened(even.a + odd.a);
+    dot = dot + widened(even.b + odd.b);
+  }
+  return {sum_of_lanes(sum), sum_of_lanes(dot)};
+}
+
 /// The sums of x - centre and of its square.
 template <class T>
-HWY_INLINE RunSums<T> sums_about(T centre, const T* x, int64_t length) {
-  RunSums<T> sums;
-  sums.add(0, length, [&](int64_t at, int64_t lanes) HWY_ATTR {
+HWY_INLINE Sums sums_about(T centre, const T* x, int64_t length) {
+  return sum_row<T>(length, [&](int64_t at, int64_t lanes) HWY_ATTR {
     const Pack<T> centred = Pack<T>::load(x + at, lanes, centre) - Pack<T>(centre);
     return Factors<T>{centred, centred};
   });
-  return sums;
 }
 
 // The rows stay in cache, so the variance can afford a second read, about the mean that the first one finds. Each step
@@ -51,18 +118,19 @@ HWY_FLATTEN void normalize_rows(T* out, const T* x, const T* weight, const T* bi
   using V = Pack<T>;
   const double share = 1 / static_cast<double>(length);
   for (int64_t row = 0; row < rows; ++row)
-    means[row] = centres ? sums_about<T>(0, x + row * length, length).sum() * share : 0;
+    means[row] = centres ? sums_about<T>(0, x + row * length, length).sum * share : 0;
   for (int64_t row = 0; row < rows; ++row) {
     const auto centre = static_cast<T>(means[row]);
-    const RunSums<T> sums = sums_about(centre, x + row * length, length);
-    const double miss = centres ? sums.sum() * share : 0;
+    const Sums sums = sums_about(centre, x + row * length, length);
+    const double miss = centres ? sums.sum * share : 0;
     means[row] = centre + miss;
-    scales[row] = std::max(sums.dot() * share - miss * miss, 0.0);
+    scales[row] = std::max(sums.dot * share - miss * miss, 0.0);
   }
   for (int64_t row = 0; row < rows; ++row) scales[row] = 1 / std::sqrt(scales[row] + eps);
   for (int64_t row = 0; row < rows; ++row) {
     const Standardizer<T> standardize(means[row], scales[row]);
     for_each_pack<T>(0, length, [&](int64_t at, int64_t lanes) HWY_ATTR {
+      __builtin_prefetch(x + (rows + row) * length + at);
       const V normalized = standardize(V::load(x + row * length + at, lanes));
       mul_add(normalized, V::load(weight + at, lanes), V::load(bias + at, lanes)).store(out + row * length + at, lanes);
     });
@@ -78,13 +146,15 @@ HWY_FLATTEN void differentiate_row(T* out, const T* grad, const T* x, const T* w
     return Factors<T>{V::load(grad + at, lanes) * V::load(weight + at, lanes),
                       standardize(V::load(x + at, lanes, static_cast<T>(mean)))};
   };
-  RunSums<T> sums;
-  sums.add(0, length, factors);
+  const Sums sums = sum_row<T>(length, factors);
   const double share = -1 / static_cast<double>(length);
-  const V offset = centres ? sums.sum() * share : 0;
-  const V slope = sums.dot() * share;
+  const V offset = centres ? sums.sum * share : 0;
+  const V slope = sums.dot * share;
   const V gain = scale;
+  const int64_t ahead = std::max(length, kElementsInCache / 2);
   for_each_pack<T>(0, length, [&](int64_t at, int64_t lanes) HWY_ATTR {
+    __builtin_prefetch(x + ahead + at);
+    __builtin_prefetch(grad + ahead + at);
     const auto [weighted, normalized] = factors(at, lanes);
     (mul_add(normalized, slope, weighted + offset) * gain).store(out + at, lanes);
   });
@@ -115,17 +185,20 @@ void normalize(TensorList results, const Tensor& input, const Tensor& weight, co
                bool centres) {
   const int64_t rows = results[1].size(1);
   const int64_t length = input.numel() / rows;
-  const DenseInput x(input, dtype_of<T>);
+  const DenseInput x(input, input.dtype());
   const ParameterValues<T> weights(weight, length, 1);
   const ParameterValues<T> biases(bias, length, 0);
-  const DenseOutput out(results[0], dtype_of<T>);
+  const DenseOutput out(results[0], input.dtype());
   auto* statistics = results[1].data<double>();
   const int64_t rows_at_once = std::max<int64_t>(kElementsInCache / length, 1);
   parallel_for(rows, grain_for(2 * length), [&](int64_t begin, int64_t end) {
+    const Blocks<T> from(x.data<std::byte>(), input.dtype(), rows_at_once * length);
+    const Blocks<T> to(out.data<std::byte>(), input.dtype(), rows_at_once * length);
     for (int64_t row = begin; row < end; row += rows_at_once) {
-      normalize_rows(out.data<T>() + row * length, x.data<T>() + row * length, weights.data(), biases.data(),
-                     std::min(rows_at_once, end - row), length, eps, centres, statistics + row,
-                     statistics + rows + row);
+      const int64_t count = std::min(rows_at_once, end - row);
+      normalize_rows(to.open(row * length), from.read(row * length, count * length), weights.data(), biases.data(),
+                     count, length, eps, centres, statistics + row, statistics + rows + row);
+      to.close(row * length, count * length);
     }
   });
   out.finish();
@@ -138,28 +211,34 @@ void differentiate(TensorList results, const Tensor& grad, const Tensor& input, 
   const int64_t length = product(input.sizes().last(dims));
   const double* means = statistics.data<double>();
   const double* scales = means + rows;
-  const DenseInput x(input, dtype_of<T>);
-  const DenseInput g(grad, dtype_of<T>);
+  const DenseInput x(input, input.dtype());
+  const DenseInput g(grad, grad.dtype());
   const ParameterValues<T> weights(weight, length, 1);
-  const DenseOutput out(results[0], dtype_of<T>);
+  const DenseOutput out(results[0], input.dtype());
   const int64_t chunks = chunk_count(rows, std::max<int64_t>(32, 4096 / length));
   const int64_t width = results[1].defined() ? round_up(length, Pack<T>::kLanes) : 0;
   const Allocation shares = Allocation::of<double>(chunks * 2 * width);
   parallel_for(chunks, grain_for(2 * input.numel() / chunks), [&](int64_t begin, int64_t end) {
+    const int64_t most = std::min(kTermsInBlock, rows) * length;
+    const Blocks<T> inputs(x.data<std::byte>(), input.dtype(), most);
+    const Blocks<T> grads(g.data<std::byte>(), grad.dtype(), most);
+    const Blocks<T> to(out.data<std::byte>(), input.dtype(), most);
     for (int64_t chunk = begin; chunk < end; ++chunk) {
       double* share = shares.data<double>() + chunk * 2 * width;
       std::fill_n(share, 2 * width, 0);
       const int64_t end_row = rows * (chunk + 1) / chunks;
       for (int64_t first = rows * chunk / chunks; first < end_row; first += kTermsInBlock) {
         const int64_t count = std::min(kTermsInBlock, end_row - first);
-        for (int64_t row = first; row < first + count && results[0].defined(); ++row) {
-          const int64_t at = row * length;
-          differentiate_row(out.data<T>() + at, g.data<T>() + at, x.data<T>() + at, weights.data(), length, means[row],
-                            scales[row], centres);
+        const T* values = inputs.read(first * length, count * length);
+        const T* slopes = grads.read(first * length, count * length);
+        if (results[0].defined()) {
+          for (int64_t row = 0, at = 0; row < count; ++row, at += length) {
+            differentiate_row(to.open(first * length) + at, slopes + at, values + at, weights.data(), length,
+                              means[first + row], scales[first + row], centres);
+          }
+          to.close(first * length, count * length);
         }
-        if (width == 0) continue;
-        add_rows(share, share + width, g.data<T>() + first * length, x.data<T>() + first * length, count, length,
-                 means + first, scales + first);
+        if (width > 0) add_rows(share, share + width, slopes, values, count, length, means + first, scales + first);
       }
     }
   });
