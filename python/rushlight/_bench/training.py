@@ -40,6 +40,8 @@ ISA_CAPS = {
 TURN_SECONDS = 0.4
 # Warming up adds a second at most, so a first step that is this long stands for all of them.
 SLOW_SECONDS = 15
+# The second and third steps still take new memory from the system, which shows in a step that is shorter than this.
+BRIEF_SECONDS = 1.5
 
 
 @dataclass
@@ -158,6 +160,9 @@ class Contest(contextlib.ExitStack):
             raise BenchmarkError(f"from the same weights for {step.name}, the sides' first losses differ: {losses}.")
 
         samples: dict[str, list[float]] = {name: [] for name in first if name not in seconds}
+        if first[EAGER]["processor_seconds"] < BRIEF_SECONDS * self.setting.threads:
+            for name in samples:
+                self.side(name).call("evaluate", "step() + step()")
         for name in turns(list(samples), self.setting.rounds):
             samples[name].append(self.side(name).call("time_steps", TURN_SECONDS))
         return seconds | {name: statistics.median(times) for name, times in samples.items()}
@@ -211,7 +216,7 @@ def measure(setting: Setting, keys: list[str], tries_compiling: bool) -> Report:
     method = (
         "One training step, in float32 unless said: forward, loss, backward, the optimizer (AdamW for the GPT and the "
         "MLP, and otherwise SGD with momentum), clearing the gradients. Tuned PyTorch has tcmalloc preloaded, and "
-        f"`channels_last` for images. {compiling}. After one step to warm up, times are medians over {setting.rounds} "
+        f"`channels_last` for images. {compiling}. After warming up, times are medians over {setting.rounds} "
         "rounds in which the sides take turns. The share of the peak is Rushlight's floating-point operations per "
         "second, over those of a loop of multiply-adds on all threads. Convolutions count as direct ones, so with "
         "Winograd's method it can pass 100%."
