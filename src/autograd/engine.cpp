@@ -1,6 +1,7 @@
 #include "autograd/engine.h"
 
 #include <algorithm>
+#include <memory_resource>
 #include <queue>
 #include <unordered_map>
 
@@ -14,6 +15,7 @@
 #include "dispatch/modes.h"
 #include "ops/copy.h"
 #include "ops/creation.h"
+#include "ops/views.h"
 
 namespace rushlight::autograd {
 namespace {
@@ -49,6 +51,7 @@ class Pass {
  public:
   Pass(TensorList roots, TensorList seeds, Options options) : options_(options) {
     check(roots.size() == seeds.size(), "got ", roots.size(), " tensors and ", seeds.size(), " gradients");
+    tasks_.reserve(kFewTasks);
     for (int64_t i = 0; i < roots.size(); ++i) {
       const Edge edge = gradient_edge(roots[i]);
       check(static_cast<bool>(edge), "tensor ", i, " does not require grad and has no grad_fn, so it has no gradient");
@@ -98,6 +101,9 @@ class Pass {
   }
 
  private:
+  // Room for this many is made at once, since for a small model growing the tables would be much of the pass.
+  static constexpr size_t kFewTasks = 32;
+
   struct Capture {
     int32_t input;
     int32_t output;
@@ -199,6 +205,12 @@ class Pass {
     if (is_observed(Blocks)) observe_gradient(leaf);
   }
 
+  /// One element stands for all, unless a hook will see them. The unused results of a layer can be its largest.
+  static Tensor zeros_for(const Node::Output& output, const Node& node) {
+    if (!node.after.empty()) return ops::zeros(output.sizes, output.dtype, output.device);
+    return ops::expand(ops::zeros(Ints(), output.dtype, output.device), output.sizes);
+  }
+
   Tensors differentiate(Task& task) const {
     Node& node = *task.node;
     Span span;
@@ -208,8 +220,7 @@ class Pass {
     node.before.run(grads);
     for (int64_t i = 0; i < grads.size() && !node.is_leaf() && node.wants_zeros(); ++i) {
       const Node::Output& output = node.outputs[i];
-      if (!grads[i].defined() && is_inexact(output.dtype))
-        grads[i] = ops::zeros(output.sizes, output.dtype, output.device);
+      if (!grads[i].defined() && is_inexact(output.dtype)) grads[i] = zeros_for(output, node);
     }
     if (node.is_leaf())
       accumulate_leaf(static_cast<LeafNode&>(node), node.after.empty() ? std::move(grads[0]) : grads[0]);
@@ -257,7 +268,8 @@ class Pass {
 
   Options options_;
   std::vector<Task> tasks_;
-  std::unordered_map<const Node*, int32_t> index_;
+  std::pmr::monotonic_buffer_resource index_memory_;
+  std::pmr::unordered_map<const Node*, int32_t> index_{kFewTasks, &index_memory_};
   std::priority_queue<std::pair<uint64_t, int32_t>> ready_;
   Tensors captured_;
   Relay relay_;

@@ -3,9 +3,11 @@
 #include "ops/splitting.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "ops/joining.h"
 #include "ops/subscript.h"
+#include "ops/views.h"
 
 namespace rushlight::ops {
 namespace {
@@ -58,6 +60,24 @@ Op splitting_at(const char* signature) {
   return Op({.signature = signature, .composite = [](const Tensor& input, Ints indices) {
                return split_at(input, indices, named_dim(input, Dim));
              }});
+}
+
+/// Laid out as a permuted input is, so that undoing the permutation, and a reshape before it, copies nothing.
+Tensor unbind_gradient(const Backward& b, const Tensor& input, int64_t dim) {
+  if (input.is_sparse() || input.is_contiguous() || !input.is_dense()) return stack(b.grads(), dim);
+  dim = wrap_dim(dim, input.dim());
+  Dims order(input.dim());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater(), [&](int64_t each) { return input.stride(each); });
+  Dims back(input.dim());
+  Dims within;
+  for (int64_t i = 0; i < order.size(); ++i) {
+    back[order[i]] = i;
+    if (order[i] != dim) within.push_back(order[i] > dim ? order[i] - 1 : order[i]);
+  }
+  Tensors slices(b.grads());
+  for (Tensor& slice : slices) slice = permute(slice, within);
+  return permute(stack(slices, back[dim]), back);
 }
 
 }  // namespace
@@ -189,7 +209,7 @@ const Op unbind{{
           }
           return slices;
         },
-    .gradient = [](const Backward& b, const Tensor& /*input*/, int64_t dim) { return stack(b.grads(), dim); },
+    .gradient = unbind_gradient,
 }};
 
 }  // namespace rushlight::ops
