@@ -51,6 +51,18 @@ struct BySize {
 
 size_t round_to(size_t bytes, size_t multiple) { return (bytes + multiple - 1) / multiple * multiple; }
 
+/// glibc's aligned_alloc frees slivers on both sides of a block, and then spends more time in merging them than malloc
+/// takes in all. Here the address that malloc gave is kept just before the block.
+void* allocate_small(size_t bytes) {
+  void* const whole = std::malloc(round_to(bytes, kAlignment) + kAlignment);
+  if (whole == nullptr) return nullptr;
+  void* const block = static_cast<std::byte*>(whole) + kAlignment - reinterpret_cast<uintptr_t>(whole) % kAlignment;
+  static_cast<void**>(block)[-1] = whole;
+  return block;
+}
+
+void free_small(void* block) { std::free(static_cast<void**>(block)[-1]); }
+
 class Arena {
  public:
   static Arena& instance() {
@@ -213,7 +225,7 @@ class Arena {
 Allocation::Allocation(int64_t bytes) {
   const auto size = static_cast<size_t>(bytes);
   if (size < kSmallestCached) {
-    data_ = std::aligned_alloc(kAlignment, round_to(std::max<size_t>(size, 1), kAlignment));
+    data_ = allocate_small(size);
     if (data_ != nullptr) observe_block(BlockChange::Allocated, {}, data_, bytes);
   } else if (Block* block = Arena::instance().allocate(size)) {
     block_ = block;
@@ -231,7 +243,7 @@ void Allocation::free() {
     Arena::instance().free(static_cast<Block*>(block_));
   } else {
     observe_block(BlockChange::Freed, {}, data_);
-    std::free(data_);
+    free_small(data_);
   }
 }
 

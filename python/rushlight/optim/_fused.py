@@ -78,16 +78,20 @@ class FusedOptimizer(Optimizer):
             with enable_grad():
                 loss = closure()
         for group in self.param_groups:
-            params = [param for param in group["params"] if param.grad is not None]
+            params, grads = [], []
+            for param in group["params"]:
+                if (grad := param.grad) is not None:
+                    params.append(param)
+                    grads.append(grad)
             if params:
-                self._update(group, params, [param.grad for param in params])
+                self._update(group, params, grads)
         return loss
 
     def _update(self, group: dict[str, Any], params: list[Tensor], grads: list[Any]) -> None:
         raise NotImplementedError
 
     def _refuse_sparse(self, grads: list[Any]) -> None:
-        if any(grad.layout is not _C.strided for grad in grads):
+        if {grad.layout for grad in grads} != {_C.strided}:
             message = f"{type(self).__name__} does not support sparse gradients. SGD, Adagrad and SparseAdam do."
             raise RuntimeError(message)
 

@@ -57,26 +57,27 @@ class Adam(FusedOptimizer):
 
     def _update(self, group: dict[str, Any], params: list[Tensor], grads: list[Any]) -> None:
         self._refuse_sparse(grads)
-        averages = ("exp_avg", "exp_avg_sq", "max_exp_avg_sq") if group["amsgrad"] else ("exp_avg", "exp_avg_sq")
-        states = [self.state[param] for param in params]
-        for param, state in zip(params, states, strict=True):
-            if not state:
+        has_peaks = group["amsgrad"]
+        means, squares, peaks, steps = [], [], [], []
+        for param in params:
+            if not (state := self.state[param]):
+                averages = ("exp_avg", "exp_avg_sq", "max_exp_avg_sq") if has_peaks else ("exp_avg", "exp_avg_sq")
                 state.update({"step": state_number(0)} | {name: _C.ops.zeros_like(param) for name in averages})
-        if group["capturable"] or group["fused"]:
-            for param, state in zip(params, states, strict=True):
-                if param.is_cuda:
-                    state["step"] = state["step"].to(param.device, _C.float32)
+            means.append(state["exp_avg"])
+            squares.append(state["exp_avg_sq"])
+            steps.append(state["step"])
+            if has_peaks:
+                peaks.append(state["max_exp_avg_sq"])
+        if any(map(Tensor.is_complex, params)):
+            params, grads, means, squares, peaks = map(as_real, (params, grads, means, squares, peaks))
         beta1, beta2 = group["betas"]
-        lists = [params, grads, *([state[name] for state in states] for name in averages), []][:5]
-        if any(param.is_complex() for param in params):
-            lists = list(map(as_real, lists))
         _C.ops._adam_step(
-            lists[0],
-            lists[1],
-            lists[2],
-            lists[3],
-            lists[4],
-            [state["step"] for state in states],
+            params,
+            grads,
+            means,
+            squares,
+            peaks,
+            steps,
             lr=float(group["lr"]),
             beta1=float(beta1),
             beta2=float(beta2),

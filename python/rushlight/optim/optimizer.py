@@ -43,10 +43,12 @@ def _with_step_hooks(step: Hook) -> Hook:
 
             if id(optimizer) not in _models.stepping:
                 return _models.profiled_step(hooked, *args, **kwargs)
+        own = optimizer.__dict__
+        own_before, own_after = own.get("_optimizer_step_pre_hooks"), own.get("_optimizer_step_post_hooks")
+        if not (own_before or own_after or _global_pre_hooks or _global_post_hooks) or id(optimizer) in _stepping:
+            return step(*args, **kwargs)
         before = [*_global_pre_hooks.values(), *optimizer._hooks("step_pre").values()]
         after = [*optimizer._hooks("step_post").values(), *_global_post_hooks.values()]
-        if not (before or after) or id(optimizer) in _stepping:
-            return step(*args, **kwargs)
         _stepping.add(id(optimizer))
         try:
             for hook in before:

@@ -71,7 +71,7 @@ class SGD(FusedOptimizer):
         for position in fresh:
             buffers[position] = _C.ops.empty_like(params[position])
         lists = [params, grads, buffers]
-        if any(param.is_complex() for param in params):
+        if any(map(Tensor.is_complex, params)):
             lists = list(map(as_real, lists))
         _C.ops._sgd_step(lists[0], lists[1], lists[2], fresh, **options)
         # Only now: had the operator raised, these would hold no values.
