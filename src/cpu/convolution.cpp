@@ -237,7 +237,26 @@ void convolve_and_finish(const Tensor& result, const Tensor& input, const Tensor
   });
 }
 
+void gate_input_gradient(const Tensor& result, const Tensor& grad, const Tensor& weight, Ints size, Ints stride,
+                         Ints padding, Ints dilation, int64_t groups, const Tensor& other_grad,
+                         const Tensor& rectified) {
+  const ConvShape shape = planar_shape(size, weight.sizes(), stride, padding, dilation, groups);
+  const DenseInput addend(other_grad, DType::Float32, Order::ChannelsLast);
+  const DenseInput gate(rectified, DType::Float32, Order::ChannelsLast);
+  const Epilogue<float> epilogue{.addend = addend.data<float>(), .gate = gate.data<float>()};
+  const Engine engine = engine_for(shape, ConvPass::InputGradient, false);
+  const bool fuses = engine == Engine::Winograd || (engine == Engine::Direct && groups == 1 && stride == Ints{1, 1});
+  solve_in<float>(ConvPass::InputGradient, shape, result, grad, weight, Tensor(), [&](ConvProblem<float> problem) {
+    if (fuses) problem.epilogue = &epilogue;
+    solve(problem);
+    const int64_t channels = shape.in_channels;
+    if (!fuses) apply_epilogue(epilogue, problem.result, channels, result.numel() / channels, channels);
+    return true;
+  });
+}
+
 const KernelFamily family([] {
+  implement(ops::gated_input_gradient, gate_input_gradient);
   implement(ops::fused_convolution, convolve_and_finish);
   implement(ops::pack_filters, pack);
   ops::register_packed_form(ops::pack_filters, DeviceType::CPU,

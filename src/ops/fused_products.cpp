@@ -114,6 +114,32 @@ const Op fused_convolution{{
     .flops = flops::layer,
 }};
 
+const Op gated_input_gradient{{
+    .signature = "_gated_input_gradient(Tensor grad, Tensor weight, int[] size, int[] stride, int[] padding, "
+                 "int[] dilation, int groups, Tensor? other_grad, Tensor rectified)",
+    .doc = "A 2-d convolution's input gradient plus other_grad, except where rectified is not positive.",
+    .traits = Internal,
+    .shape =
+        [](Args args) {
+          Tensors results = convolution_input_gradient.shape(args);
+          const Tensor& result = results[0];
+          check(result.dim() == 4 && result.dtype() == DType::Float32, "expected float32 images, but got ",
+                result.sizes(), " of ", result.dtype());
+          for (const Value& own : args.last(2)) {
+            check(own.is_none() || (own.tensor().sizes() == result.sizes() && own.tensor().dtype() == result.dtype()),
+                  "expected other_grad and rectified to be float32 of the shape ", result.sizes());
+          }
+          return results;
+        },
+    .composite =
+        [](Args args) {
+          const Args own = args.last(2);
+          const Tensor grad = call(convolution_input_gradient, args.first(args.size() - own.size()))[0];
+          return threshold_backward(own[0].is_none() ? grad : grad + own[0], own[1], 0);
+        },
+    .flops = [](Args args, TensorList results) { return convolution_input_gradient.flops(args, results); },
+}};
+
 const Op fused_product{{
     .signature = "_fused_product(Tensor input, Tensor other, Tensor? packed, bool transposes, Tensor? scale=None, "
                  "Tensor? shift=None, Tensor? addend=None, str? activation=None, float? first=None, "

@@ -10,6 +10,7 @@ namespace rushlight::ops {
 
 /// The last arguments of these are `EpilogueArguments`. `packed` is optional, and only ever changes their speed.
 extern const Op fused_convolution, fused_product;
+extern const Op gated_input_gradient;
 /// These make `packed`, in a form that only the device's kernels know. It is empty if it would gain nothing.
 extern const Op pack_filters, pack_factor;
 

@@ -47,7 +47,22 @@ def _multiply(m, x, w, shift, addend):
     return ops._fused_product(x, w, ops._pack_factor(w, 14, True), True, None, shift, addend, "silu")
 
 
+def _gate(m, grad, w, other, rectified):
+    if m is torch:
+        return (F.conv_transpose2d(grad, w, padding=1) + other) * (rectified > 0)
+    return ops._gated_input_gradient(grad, w, other.shape, *PLAIN, other, rectified)
+
+
 test_fused = check_cases(
+    case(
+        _gate,
+        Data(2, 6, 4, 5),
+        Data(6, 3, 3, 3),
+        Data(2, 3, 4, 5),
+        Data(2, 3, 4, 5, grad=False),
+        dtypes=("float32",),
+        orders=0,
+    ),
     case(_convolve, Data(2, 3, 4, 5), Data(6, 3, 3, 3), Data(6), Data(6), Data(2, 6, 4, 5), dtypes=WIDE_FLOATS),
     case(_multiply, Data(2, 7, 5), Data(9, 5), Data(9), Data(2, 7, 9), dtypes=WIDE_FLOATS),
 )
@@ -162,6 +177,26 @@ def test_skipping_zeros_changes_no_bit_and_hides_no_nan(rows, depth, threads):
     assert np.isnan(skipping[3]).all()
     assert np.isnan(complete[5, 0])
     np.testing.assert_array_equal(skipping[:, 1:], complete[:, 1:])
+
+
+@pytest.mark.parametrize("name", ["automatic", "direct", "winograd"])
+@pytest.mark.parametrize("threads", [1, 3])
+def test_a_gated_input_gradient_has_the_bits_of_the_separate_steps(name, threads):
+    rng = np.random.default_rng(threads)
+    for _ in range(25):
+        size, stride, groups = (int(rng.choice(choices)) for choices in ([1, 3], [1, 1, 1, 2], [1, 1, 1, 2]))
+        inputs, outputs = (groups * int(rng.choice([1, 5, 32, 48, 70, 128, 300])) for _ in range(2))
+        shape, options = (2, inputs, *_pair(rng, 1, 18)), ((stride,) * 2, (size // 2,) * 2, (1, 1), groups)
+        draw = lambda shape: to_framework(rushlight, rng.standard_normal(shape), "float32")
+        w, rectified = draw((outputs, inputs // groups, size, size)), draw(shape).relu()
+        rectified[0, 0, 0, 0] = np.nan
+        other = draw(shape) if rng.random() < 0.5 else None
+        grad = draw(tuple(ops._convolution(rectified, w, None, *options).shape)).clamp_min(rng.choice([-9, 0]).item())
+        with engine(name, threads):
+            plain = ops._convolution_input_gradient(grad, w, shape, *options)
+            got = ops._gated_input_gradient(grad, w, shape, *options, other, rectified)
+        want = ops._threshold_backward(plain if other is None else plain + other, rectified, 0)
+        np.testing.assert_array_equal(to_numpy(got), to_numpy(want), err_msg=f"{shape} {w.shape} {options}")
 
 
 def test_the_library_takes_a_large_batch_in_shares():

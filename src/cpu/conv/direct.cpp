@@ -99,7 +99,7 @@ void spread_phase(const ConvShape& shape, const Phase<T>& y, const Phase<T>& x, 
 }
 
 template <class T>
-void input_gradient(const ConvShape& shape, const T* grad, const T* weight, T* result) {
+void input_gradient(const ConvShape& shape, const T* grad, const T* weight, T* result, const Epilogue<T>* epilogue) {
   const bool is_one_phase = shape.height.stride == 1 && shape.width.stride == 1;
   for (int64_t first_y = 0; first_y < std::min(shape.height.stride, shape.height.input); ++first_y) {
     const Phase<T> y(shape.height, first_y);
@@ -123,6 +123,7 @@ void input_gradient(const ConvShape& shape, const T* grad, const T* weight, T* r
         product.c = dense.data<T>();
         product.c_stride = product.n;
       }
+      product.epilogue = epilogue;
       multiply(product);
       if (!is_one_phase) spread_phase(shape, y, x, product.c, result);
     }
@@ -168,7 +169,8 @@ void convolve_group(const ConvProblem<T>& problem, int64_t group) {
                  problem.result + in_weight,
                  filter});
   } else {
-    input_gradient(shape, problem.first + in_output, problem.second + in_weight, problem.result + in_input);
+    input_gradient(shape, problem.first + in_output, problem.second + in_weight, problem.result + in_input,
+                   problem.epilogue);
   }
 }
 

@@ -56,9 +56,11 @@ struct ConvProblem {
   const T* second;
   const T* bias;  ///< may be null
   T* result;
-  // Optional, for the output alone.
-  const Epilogue<T>* epilogue = nullptr;  ///< in place of `bias`; the columns are the channels
-  const T* packed = nullptr;              ///< in place of the weight: what this implementation packed of it
+  /// Optional, in place of `bias`; the columns are the channels. It is for the output, and in the direct and Winograd's
+  /// method also for the input's gradient, with stride 1 and one group.
+  const Epilogue<T>* epilogue = nullptr;
+  const T* packed =
+      nullptr;  ///< optional, for the output, in place of the weight: what this implementation packed of it
 };
 
 }  // namespace rushlight::cpu

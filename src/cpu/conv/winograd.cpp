@@ -377,12 +377,14 @@ void convolve_by_winograd(const ConvProblem<float>& problem) {
   const ConvAxis& y = shape.height;
   const ConvAxis& x = shape.width;
   const int64_t channels = shape.in_channels;
+  const Epilogue<float> epilogue =
+      problem.epilogue != nullptr ? *problem.epilogue : Epilogue<float>{.shift = problem.bias};
   if (problem.pass == ConvPass::InputGradient) {
     // The same convolution from the output back to the input, with each filter turned half way round.
     const TiledImages inputs{shape.batch, y.input, x.input, channels};
     const TiledImages outputs = inputs.source(y.output, x.output, shape.out_channels, 2 - y.padding, 2 - x.padding);
     const Filters turned{{problem.second + 8 * channels, 9 * channels, 1}, -channels, shape.out_channels, channels};
-    Filtering{problem.first, outputs, turned, {}, problem.result, inputs}.run(nullptr);
+    Filtering{problem.first, outputs, turned, epilogue, problem.result, inputs}.run(nullptr);
     return;
   }
   const TiledImages outputs{shape.batch, y.output, x.output, shape.out_channels};
@@ -390,8 +392,6 @@ void convolve_by_winograd(const ConvProblem<float>& problem) {
   if (problem.pass == ConvPass::WeightGradient) {
     WeightGradient{problem.first, outputs, problem.second, inputs, problem.result}.run();
   } else {
-    const Epilogue<float> epilogue =
-        problem.epilogue != nullptr ? *problem.epilogue : Epilogue<float>{.shift = problem.bias};
     Filtering{problem.first, inputs, Filters::of_output(shape, problem.second), epilogue, problem.result, outputs}.run(
         problem.packed);
   }

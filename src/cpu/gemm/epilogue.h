@@ -32,6 +32,7 @@ struct Bounds {
 };
 
 /// `activation(clamp(sum * scale + shift + addend))`, of which any part may be absent. NaN passes the clamp.
+/// With a gate, the sum is replaced with zero before the clamp wherever the gate is zero or negative.
 template <class T>
 struct Epilogue {
   const T* scale = nullptr;   ///< one for each column
@@ -39,11 +40,12 @@ struct Epilogue {
   const T* addend = nullptr;  ///< laid out as the result is
   std::optional<Bounds<T>> bounds;
   const Activation<T>* activation = nullptr;
+  const T* gate = nullptr;  ///< laid out as the result is
 
   /// For the part of the result that starts `offset` elements on, which is in this column.
   Epilogue from(int64_t offset, int64_t column) const {
     const auto moved = [](const T* array, int64_t by) { return array != nullptr ? array + by : nullptr; };
-    return {moved(scale, column), moved(shift, column), moved(addend, offset), bounds, activation};
+    return {moved(scale, column), moved(shift, column), moved(addend, offset), bounds, activation, moved(gate, offset)};
   }
 };
 

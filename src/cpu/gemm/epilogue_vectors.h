@@ -54,6 +54,13 @@ HWY_INLINE void finish_tile(const Epilogue<T>& epilogue, Pack<T> (&sums)[Rows][V
     }
   }
   if (epilogue.addend != nullptr) add_to_tile(sums, epilogue.addend + offset, stride, lanes);
+  if (epilogue.gate != nullptr) {
+#pragma GCC unroll 24
+    for (size_t i = 0; i < Rows * Vectors; ++i) {
+      const V gate = V::load(epilogue.gate + offset + i / Vectors * stride + i % Vectors * V::kLanes, lanes);
+      sums[i / Vectors][i % Vectors] = select(gate <= 0, 0, sums[i / Vectors][i % Vectors]);
+    }
+  }
   if (epilogue.bounds) {
     const V low = epilogue.bounds->low;
 #pragma GCC unroll 24

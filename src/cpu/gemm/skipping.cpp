@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "cpu/element_runs.h"
+#include "cpu/gemm/upcoming.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/gemm/skipping.cpp"
@@ -54,42 +55,6 @@ struct Rows {
   }
 };
 
-/// Memory that will be needed soon, which is brought into the L2 cache a piece at a time between other work.
-class Upcoming {
- public:
-  static constexpr int64_t kPiece = 4 * kWidth;
-
-  Upcoming() = default;
-  Upcoming(const float* first, int64_t runs, int64_t length, int64_t stride)
-      : run_(first), stride_(stride), length_(length), left_(runs * ceil_div(length, kPiece)) {}
-  static Upcoming of(Matrix<float> block, int64_t rows, int64_t columns) {
-    return block.column_stride == 1 ? Upcoming(block.data, rows, columns, block.row_stride)
-                                    : Upcoming(block.data, columns, rows, block.column_stride);
-  }
-
-  /// Appends one of `shares` equal parts of the pieces that are left.
-  const float** list(const float** end, int64_t shares) {
-    const int64_t count = ceil_div(left_, shares);
-    const int64_t last = std::max<int64_t>(length_ - kPiece, 0);
-    for (int64_t i = 0; i < count; ++i) {
-      *end++ = run_ + std::min(at_, last);
-      at_ += kPiece;
-      if (at_ < length_) continue;
-      at_ = 0;
-      run_ += stride_;
-    }
-    left_ -= count;
-    return end;
-  }
-
- private:
-  const float* run_ = nullptr;
-  int64_t at_ = 0;
-  int64_t stride_ = 0;
-  int64_t length_ = 0;
-  int64_t left_ = 0;
-};
-
 /// Bit `i` is set unless element `i` of the `count`, which are at most `kSliceDepth`, is zero. `copy` gets them all.
 HWY_INLINE uint64_t copy_and_mark(float* copy, const float* from, int64_t count) {
   uint64_t mask = 0;
@@ -129,7 +94,7 @@ struct Slice {
   int64_t rows;
   int64_t offset;  ///< in the result
   int64_t column;
-  List<const float*> upcoming;
+  List<const std::byte*> upcoming;
   /// Where the sums wait between the slices of a block. The first starts them, and the last takes them to the result.
   float* partial;
   bool is_first;
@@ -145,7 +110,7 @@ HWY_NOINLINE void multiply_slice(const Product<float>& product, const Slice& sli
   static constexpr Epilogue<float> kNothing;
   static constexpr std::array<float, Count * kWidth> kZeros{};
   const Epilogue<float>& epilogue = product.epilogue != nullptr ? *product.epilogue : kNothing;
-  const float* const* piece = slice.upcoming.begin();
+  const std::byte* const* piece = slice.upcoming.begin();
   const int64_t pieces_per_row = ceil_div(slice.upcoming.size(), slice.rows);
   for (uint64_t row = 0; row < static_cast<uint64_t>(slice.rows); ++row) {
     float* partial = slice.partial + row * Count * kWidth;
@@ -177,6 +142,7 @@ HWY_NOINLINE void multiply_slice(const Product<float>& product, const Slice& sli
       for (int panel = 0; panel < Count; ++panel) {
         hwy::Prefetch(product.c + ahead + panel * kWidth);
         if (epilogue.addend != nullptr) hwy::Prefetch(epilogue.addend + ahead + panel * kWidth);
+        if (epilogue.gate != nullptr) hwy::Prefetch(epilogue.gate + ahead + panel * kWidth);
       }
     } else {
       store_tile(sums, partial, 0);
@@ -184,10 +150,8 @@ HWY_NOINLINE void multiply_slice(const Product<float>& product, const Slice& sli
 #pragma GCC unroll 4
     for (int64_t i = 0; i < kSliceDepth; i += kWidth)
       hwy::Prefetch(slice.values + (row + (ValuesArePanels ? kWidth : 2)) * kSliceDepth + i);
-    for (const float* const* end = std::min(piece + pieces_per_row, slice.upcoming.end()); piece != end; ++piece) {
-#pragma GCC unroll 4
-      for (int64_t i = 0; i < Upcoming::kPiece; i += kWidth) __builtin_prefetch(*piece + i, 0, 2);
-    }
+    for (const auto* end = piece + std::min(pieces_per_row, slice.upcoming.end() - piece); piece != end; ++piece)
+      Upcoming::fetch(*piece);
   }
 }
 
@@ -234,7 +198,8 @@ class SkippingProduct {
     scratch_ = Allocation::of<float>(std::max(band_rows_ * kMostPanels * kWidth, kGatheredRows * block_depth_));
     slice_ = Allocation::of<float>(kMostPanels * kPanelStride);
     // For the next slice, and at worst the whole of the next block of the sparse factor.
-    upcoming_ = Allocation::of<const float*>(2 * kMostPanels * kWidth + 2 * slices * std::max(band_rows_, kSliceDepth));
+    upcoming_ =
+        Allocation::of<const std::byte*>(2 * kMostPanels * kWidth + 2 * slices * std::max(band_rows_, kSliceDepth));
     if (is_transposed) totals_ = Allocation::of<float>(band_rows_ * totals_stride());
   }
 
@@ -323,14 +288,14 @@ class SkippingProduct {
 
   Upcoming source_of_slice(Range block, int64_t k, Range strip) const {
     const int64_t count = std::min(kSliceDepth, block.size - k);
-    if (product_.packed_b == nullptr) return Upcoming::of(dense_.from(block.begin + k, strip.begin), count, strip.size);
+    if (product_.packed_b == nullptr) return Upcoming::of(dense_, block.begin + k, count, strip.begin, strip.size);
     const Panels<float> panels = ready(block, k, strip);
     return {panels.data, strip.size / kWidth, count * kWidth, panels.stride};
   }
 
   Upcoming source_of_rows(Range rows, Range depth) const {
-    if (sparse_.matrix.gathered != nullptr || rows.size <= 0) return {};
-    return Upcoming::of(sparse_.block(nullptr, rows, depth), rows.size, depth.size);
+    if (sparse_.is_transposed) std::swap(rows, depth);
+    return Upcoming::of(sparse_.matrix, rows.begin, rows.size, depth.begin, depth.size);
   }
 
   void multiply_band(Range rows, Range depth) const {
@@ -356,8 +321,11 @@ class SkippingProduct {
         Upcoming next = !is_last                  ? source_of_slice(depth, k + kSliceDepth, strip)
                         : column < columns_.end() ? source_of_slice(depth, 0, strip_at(column))
                                                   : source_of_slice(next_depth, 0, strip_at(columns_.begin));
-        auto** pieces = upcoming_.data<const float*>();
-        const int64_t count = next_rows.list(next.list(pieces, 1), slices_left--) - pieces;
+        auto** pieces = upcoming_.data<const std::byte*>();
+        int64_t count = 0;
+        while (next.pieces() > 0) pieces[count++] = next.take_piece();
+        for (int64_t i = ceil_div(next_rows.pieces(), slices_left--); i > 0; --i)
+          pieces[count++] = next_rows.take_piece();
         by_panels[ceil_div(strip.size, kWidth) - 1](block, {.panels = slice_.data<float>(),
                                                             .values = values_.data<float>() + k * band_rows_,
                                                             .masks = bring_slice(depth, k, strip),
@@ -422,7 +390,7 @@ double relative_time(const Rows& sparse, int64_t rows, int64_t columns, int64_t 
   constexpr int64_t kFewestRows = 12;
   if (rows < kFewestRows || columns < kSkippingWidth || !sparse.have_runs()) return 1;
   // Fitted to benchmarks/convolutions.py on Zen 3.
-  constexpr double kFixed = 0.14;
+  constexpr double kFixed = 0.2;
   constexpr double kPerTerm = 1.0;
   constexpr double kMarking = 8;
   constexpr double kTransposing = 16;

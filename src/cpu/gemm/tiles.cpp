@@ -1,6 +1,7 @@
 #include "cpu/gemm/tiles.h"
 
 #include "cpu/gemm/thin.h"
+#include "cpu/gemm/upcoming.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/gemm/tiles.cpp"
@@ -113,7 +114,7 @@ HWY_NOINLINE void store_edge(const Product<T>& product, const Epilogue<T>& epilo
 /// the form that `Fuses` follows the stream and keeps the sums in registers for the epilogue: the tests for those would
 /// cost other shallow products 3%.
 template <class T, int Rows, bool Fuses>
-HWY_NOINLINE void multiply_rows(const Product<T>& product, Panels<T> b, int64_t row, Stream& shared_stream) {
+HWY_NOINLINE void multiply_rows(const Product<T>& product, const Panels<T>& b, int64_t row, Stream& shared_stream) {
   static constexpr Epilogue<T> kNothing;
   const Epilogue<T>& epilogue = Fuses && product.epilogue != nullptr ? *product.epilogue : kNothing;
   const Matrix<T> a = product.a.from(row, 0);
@@ -133,6 +134,8 @@ HWY_NOINLINE void multiply_rows(const Product<T>& product, Panels<T> b, int64_t 
     const int64_t offset = row * stride + column;
     prefetch_tile<Rows>(product.c, stride, row, column, are_adjacent);
     if (epilogue.addend != nullptr) prefetch_tile<Rows>(epilogue.addend, stride, row, column, are_adjacent);
+    if (epilogue.gate != nullptr) prefetch_tile<Rows>(epilogue.gate, stride, row, column, are_adjacent);
+    for (int64_t i = 0; i < b.pieces_per_tile && b.source->pieces() > 0; ++i) Upcoming::fetch(b.source->take_piece());
     Pack<T> sums[Rows][kVectors];  // NOLINT(modernize-avoid-c-arrays)
     if (Fuses && stream.step != 0) {
       multiply_tile<true>(sums, a, b.data + panel * b.stride, product.k, stream);
@@ -276,22 +279,21 @@ HWY_INLINE V load_terms(const T* from, int64_t count = V::kLanes) {
   }
 }
 
-template <int Rows, class T>
+template <int Rows, int Chains, class T>
 HWY_INLINE void dot_rows(SumOf<T>* results, const T* a, int64_t a_stride, const T* b, int64_t count) {
   using V = Pack<SumOf<T>>;
-  constexpr int kChains = Rows <= 2 ? 4 : 2;
   // Short runs added up in double, so that the error does not grow with the length.
   constexpr int64_t kRun = 256 * V::kLanes;
   std::array<double, Rows> totals{};
   for (int64_t start = 0; start < count; start += kRun) {
     const int64_t end = std::min(count, start + kRun);
-    V sums[Rows][kChains];  // NOLINT(modernize-avoid-c-arrays)
+    V sums[Rows][Chains];  // NOLINT(modernize-avoid-c-arrays)
 #pragma GCC unroll 8
-    for (int i = 0; i < Rows * kChains; ++i) sums[i / kChains][i % kChains] = 0;
+    for (int i = 0; i < Rows * Chains; ++i) sums[i / Chains][i % Chains] = 0;
     int64_t i = start;
-    for (; i + kChains * V::kLanes <= end; i += kChains * V::kLanes) {
+    for (; i + Chains * V::kLanes <= end; i += Chains * V::kLanes) {
 #pragma GCC unroll 4
-      for (int v = 0; v < kChains; ++v) {
+      for (int v = 0; v < Chains; ++v) {
         const V right = load_terms(b + i + v * V::kLanes);
 #pragma GCC unroll 4
         for (int row = 0; row < Rows; ++row)
@@ -304,7 +306,7 @@ HWY_INLINE void dot_rows(SumOf<T>* results, const T* a, int64_t a_stride, const 
       for (int64_t j = i; j < end; j += V::kLanes)
         sum = mul_add(load_terms(a + row * a_stride + j, end - j), load_terms(b + j, end - j), sum);
       sum = sum + sums[row][1];
-      if constexpr (kChains == 4) sum = sum + (sums[row][2] + sums[row][3]);
+      if constexpr (Chains == 4) sum = sum + (sums[row][2] + sums[row][3]);
       totals[row] += sum_of_lanes(sum);
     }
   }
@@ -314,15 +316,22 @@ HWY_INLINE void dot_rows(SumOf<T>* results, const T* a, int64_t a_stride, const 
 template <class T>
 T dot(const T* a, const T* b, int64_t count) {
   T result = 0;
-  dot_rows<1>(&result, a, 0, b, count);
+  dot_rows<1, 4>(&result, a, 0, b, count);
   return result;
 }
 
 template <int Rows, class T>
 void dot_columns(SumOf<T>* sums, Matrix<T> a, Matrix<T> b, int64_t depth, int64_t columns) {
-  for (int64_t j = 0; j < columns; ++j) {
+  int64_t j = 0;
+  if constexpr (Rows == 1) {
+    // Several streams keep more of the memory's bandwidth in use than one.
+    constexpr int kStreams = 4;
+    for (; j + kStreams <= columns; j += kStreams)
+      dot_rows<kStreams, 2>(sums + j, b.from(0, j).data, b.column_stride, a.data, depth);
+  }
+  for (; j < columns; ++j) {
     std::array<SumOf<T>, Rows> results;
-    dot_rows<Rows>(results.data(), a.data, a.row_stride, b.from(0, j).data, depth);
+    dot_rows<Rows, Rows == 2 ? 4 : 2>(results.data(), a.data, a.row_stride, b.from(0, j).data, depth);
     for (int row = 0; row < Rows; ++row) sums[row * columns + j] = results[row];
   }
 }
