@@ -41,13 +41,6 @@ const Part part([](nb::module_& module) {
   module.def("_grad", grad);
   module.def("_is_in_partial_pass", autograd::is_in_partial_pass);
   add_method(
-      "requires_grad_",
-      [](const Tensor& self, bool requires_grad) {
-        set_requires_grad(self, requires_grad);
-        return self;
-      },
-      nb::arg("requires_grad") = true, "Sets whether operations on this tensor are recorded, and returns it.");
-  add_method(
       "detach_",
       [](const Tensor& self) {
         detach_in_place(self);

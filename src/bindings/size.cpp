@@ -69,9 +69,13 @@ PyObject* numel(PyObject* self, PyObject* /*unused*/) {
 }  // namespace
 
 nb::object make_size(Ints sizes) {
-  // Through tuple's own constructor, because newer Pythons keep more than the items in a tuple.
-  const nb::object items = make_int_tuple(sizes);
-  return owned(PyTuple_Type.tp_new(size_type, nb::make_tuple(items).ptr(), nullptr));
+  if constexpr (PY_VERSION_HEX < 0x030E0000) {
+    return filled(size_type->tp_alloc(size_type, sizes.size()), sizes);
+  } else {
+    // Through tuple's own constructor, because these Pythons keep more than the items in a tuple.
+    const nb::object items = make_int_tuple(sizes);
+    return owned(PyTuple_Type.tp_new(size_type, nb::make_tuple(items).ptr(), nullptr));
+  }
 }
 
 nb::object make_int_tuple(Ints values) { return filled(PyTuple_New(values.size()), values); }

@@ -70,6 +70,19 @@ PyMethodDef fast_method(const char* name, const char* doc, Function* function) {
           doc};
 }
 
+PyObject* require_grad(PyObject* self, PyObject* const* arguments, Py_ssize_t count, PyObject* keywords) {
+  return guarded([&] {
+    const int64_t given = count + (keywords != nullptr ? PyTuple_GET_SIZE(keywords) : 0);
+    check<ErrorKind::Type>(given <= 1 && (given == count || PyUnicode_CompareWithASCIIString(
+                                                                PyTuple_GET_ITEM(keywords, 0), "requires_grad") == 0),
+                           "requires_grad_: expected at most one argument, requires_grad");
+    if (given == 1 && !PyBool_Check(arguments[0]))
+      fail<ErrorKind::Type>("requires_grad_: expected a bool, but got ", class_name(arguments[0]));
+    set_requires_grad(tensor_of(self), given == 0 || arguments[0] == Py_True);
+    return Py_NewRef(self);
+  });
+}
+
 int assign_requires_grad(PyObject* self, PyObject* value, void* /*closure*/) {
   return guarded([&] {
     check(value != nullptr && PyBool_Check(value), "requires_grad must be a bool");
@@ -123,10 +136,17 @@ nb::object read_grad_fn(const Tensor& tensor) {
 nb::object nested_list(const Tensor& tensor, const Access& access, const std::byte* first, int64_t dim) {
   if (dim == tensor.dim()) return number_to_python(Scalar::load(first, tensor.dtype()));
   nb::object list = owned(PyList_New(tensor.sizes()[dim]));
-  for (int64_t i = 0; i < tensor.sizes()[dim]; ++i) {
-    PyList_SET_ITEM(
-        list.ptr(), i,
-        nested_list(tensor, access, first + i * access.strides()[dim] * tensor.itemsize(), dim + 1).release().ptr());
+  const int64_t step = access.strides()[dim] * tensor.itemsize();
+  const auto fill = [&, length = tensor.sizes()[dim]](const auto& item_at) {
+    for (int64_t i = 0; i < length; ++i) PyList_SET_ITEM(list.ptr(), i, item_at(first + i * step).release().ptr());
+  };
+  const bool is_innermost = dim == tensor.dim() - 1;
+  if (is_innermost && tensor.dtype() == DType::Float32) {
+    fill([](const std::byte* at) { return owned(PyFloat_FromDouble(*reinterpret_cast<const float*>(at))); });
+  } else if (is_innermost && tensor.dtype() == DType::Int64) {
+    fill([](const std::byte* at) { return owned(PyLong_FromLongLong(*reinterpret_cast<const int64_t*>(at))); });
+  } else {
+    fill([&](const std::byte* at) { return nested_list(tensor, access, at, dim + 1); });
   }
   return list;
 }
@@ -194,6 +214,8 @@ void add_description() {
       fast_method("size", "The shape, or the size of one dimension.", by_dimension<&Tensor::sizes, make_size>),
       fast_method("stride", "The strides in elements, or the stride of one dimension.",
                   by_dimension<&Tensor::strides, make_int_tuple>),
+      fast_method("requires_grad_", "Sets whether operations on this tensor are recorded, and returns it.",
+                  require_grad),
       method("dim", "The number of dimensions.", [](T t) { return t.dim(); }),
       method("ndimension", "The number of dimensions.", [](T t) { return t.dim(); }),
       method("numel", "The number of elements.", [](T t) { return t.numel(); }),

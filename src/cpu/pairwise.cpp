@@ -1,6 +1,7 @@
 #include "ops/pairwise.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "core/threads.h"
@@ -10,38 +11,77 @@
 namespace rushlight::cpu {
 namespace {
 
-// Distances that are summed together. They stay in the first-level cache while the coordinates go by.
-constexpr int64_t kTargetBlock = 512;
-
-/// Folds the gaps between a point and `count` targets into `totals`. The targets lie by coordinate, `stride` apart, so
-/// that the inner loop has no dependency and becomes vector code.
-template <class T, class Fold>
-void fold_gaps(T* __restrict totals, int64_t count, List<T> point, const T* targets, int64_t stride, Fold fold) {
-  std::fill_n(totals, count, T{0});
-  for (int64_t k = 0; k < point.size(); ++k) {
-    const T own = point[k];
-    const T* others = targets + k * stride;
-    for (int64_t i = 0; i < count; ++i) totals[i] = fold(totals[i], std::abs(own - others[i]));
-  }
-}
-
+/// A batch of sets of points, in panels that each hold a few points coordinate by coordinate. The distances to a panel
+/// are summed in vector registers, and it stays in the cache while the other set goes by.
 template <class T>
-void measure(T* totals, int64_t count, List<T> point, const T* targets, int64_t stride, T p) {
-  const auto fold_by = [&](auto fold) { fold_gaps(totals, count, point, targets, stride, fold); };
-  if (p == 0) {
-    fold_by([](T total, T gap) { return total + (gap > 0 ? 1 : gap); });
-  } else if (p == 1) {
-    fold_by([](T total, T gap) { return total + gap; });
-  } else if (p == 2) {
-    fold_by([](T total, T gap) { return total + gap * gap; });
-    for (int64_t i = 0; i < count; ++i) totals[i] = std::sqrt(totals[i]);
-  } else if (std::isinf(p)) {
-    fold_by([](T total, T gap) { return std::isnan(gap) ? gap : std::max(total, gap); });
-  } else {
-    fold_by([p](T total, T gap) { return total + std::pow(gap, p); });
-    for (int64_t i = 0; i < count; ++i) totals[i] = std::pow(totals[i], 1 / p);
+class Panels {
+ public:
+  /// Eight of the narrowest vectors.
+  static constexpr int64_t kPoints = 128 / sizeof(T);
+
+  Panels(const T* points, int64_t sets, int64_t count, int64_t width)
+      : width_(width), pitch_(std::min(count, kPoints)), per_set_(ceil_div(count, kPoints)) {
+    // Panels of fewer points are read at full width too, so the last one needs something behind it.
+    const int64_t total = checked_numel({sets, per_set_, pitch_, width});
+    memory_ = Allocation::of<T>(total + kPoints);
+    std::fill_n(memory_.data<T>() + total, kPoints, T{0});
+    parallel_for(sets * per_set_, grain_for(pitch_ * width), [&](int64_t begin, int64_t end) {
+      for (int64_t panel = begin; panel < end; ++panel) {
+        const int64_t first = panel % per_set_ * kPoints;
+        const T* from = points + (panel / per_set_ * count + first) * width;
+        T* to = memory_.data<T>() + panel * pitch_ * width;
+        for (int64_t k = 0; k < width; ++k) {
+          for (int64_t i = 0; i < pitch_; ++i) to[k * pitch_ + i] = first + i < count ? from[i * width + k] : 0;
+        }
+      }
+    });
   }
-}
+
+  /// Writes the distances from `point` to a set's points from `begin` up to `end`, which lie in one panel.
+  void measure(T* distances, const T* point, int64_t set, int64_t begin, int64_t end, T p) const {
+    const T* panel = memory_.data<T>() + (set * per_set_ + begin / kPoints) * pitch_ * width_;
+    const int64_t skipped = begin % kPoints;
+    const int64_t count = end - begin;
+    const auto fold_by = [&](auto fold) {
+      std::copy_n(fold_gaps(point, panel, fold).data() + skipped, count, distances);
+    };
+    if (p == 0) {
+      fold_by([](T total, T gap) { return total + (gap > 0 ? 1 : gap); });
+    } else if (p == 1) {
+      fold_by([](T total, T gap) { return total + gap; });
+    } else if (p == 2) {
+      fold_by([](T total, T gap) { return total + gap * gap; });
+      for (int64_t i = 0; i < count; ++i) distances[i] = std::sqrt(distances[i]);
+    } else if (std::isinf(p)) {
+      fold_by([](T total, T gap) { return std::isnan(gap) ? gap : std::max(total, gap); });
+    } else {
+      for (int64_t i = 0; i < count; ++i) {
+        T total = 0;
+        for (int64_t k = 0; k < width_; ++k) total += std::pow(std::abs(point[k] - panel[k * pitch_ + skipped + i]), p);
+        distances[i] = std::pow(total, 1 / p);
+      }
+    }
+  }
+
+ private:
+  template <class Fold>
+  std::array<T, kPoints> fold_gaps(const T* point, const T* panel, Fold fold) const {
+    std::array<T, kPoints> totals{};
+    for (int64_t k = 0; k < width_; ++k, panel += pitch_) {
+      const T own = point[k];
+      for (int64_t i = 0; i < kPoints; ++i) totals[i] = fold(totals[i], std::abs(own - panel[i]));
+    }
+    return totals;
+  }
+
+  int64_t width_;
+  int64_t pitch_;
+  int64_t per_set_;
+  Allocation memory_;
+};
+
+// The points that meet a panel before the next panel comes. Their rows of the result are written side by side.
+constexpr int64_t kRowsAtOnce = 16;
 
 template <class T>
 void row_distances(const Tensor& out, const Tensor& x1, const Tensor& x2, T p) {
@@ -49,15 +89,15 @@ void row_distances(const Tensor& out, const Tensor& x1, const Tensor& x2, T p) {
   const int64_t columns = x2.size(1);
   const int64_t width = x1.size(2);
   const DenseInput points(x1, dtype_of<T>);
-  const DenseInput targets(
-      x2.alias({x2.size(0), width, columns}, {x2.stride(0), x2.stride(2), x2.stride(1)}, x2.offset()), dtype_of<T>);
+  const Panels<T> targets(DenseInput(x2, dtype_of<T>).data<T>(), x2.size(0), columns, width);
   const DenseOutput distances(out, dtype_of<T>);
   parallel_for(x1.size(0) * rows, grain_for(columns * (width + 1)), [&](int64_t begin, int64_t end) {
-    for (int64_t first = 0; first < columns; first += kTargetBlock) {
-      for (int64_t row = begin; row < end; ++row) {
-        measure<T>(distances.data<T>() + row * columns + first, std::min(kTargetBlock, columns - first),
-                   {points.data<T>() + row * width, width}, targets.data<T>() + row / rows * width * columns + first,
-                   columns, p);
+    for (; begin < end; begin += kRowsAtOnce) {
+      for (int64_t first = 0; first < columns; first += Panels<T>::kPoints) {
+        for (int64_t row = begin; row < std::min(begin + kRowsAtOnce, end); ++row) {
+          targets.measure(distances.data<T>() + row * columns + first, points.data<T>() + row * width, row / rows,
+                          first, std::min(first + Panels<T>::kPoints, columns), p);
+        }
       }
     }
   });
@@ -118,16 +158,20 @@ void pdist(const Tensor& out, const Tensor& input, T p) {
   const int64_t count = input.size(0);
   const int64_t width = input.size(1);
   const DenseInput points(input, dtype_of<T>);
-  const DenseInput targets(input.alias({width, count}, {input.stride(1), input.stride(0)}, input.offset()),
-                           dtype_of<T>);
+  const Panels<T> targets(points.data<T>(), 1, count, width);
   const DenseOutput distances(out, dtype_of<T>);
-  parallel_for(count, grain_for(count * (width + 1) / 2), [&](int64_t begin, int64_t end) {
+  const int64_t groups = ceil_div(count, kRowsAtOnce);
+  parallel_for(groups, grain_for(kRowsAtOnce * count * (width + 1) / 2), [&](int64_t begin, int64_t end) {
     for (int64_t turn = begin; turn < end; ++turn) {
       // Early rows have many pairs and late ones few, so they alternate to give each thread the same work.
-      const int64_t row = turn % 2 == 0 ? turn / 2 : count - 1 - turn / 2;
-      for (int64_t first = row + 1; first < count; first += kTargetBlock) {
-        measure<T>(distances.data<T>() + pair_index(row, first, count), std::min(kTargetBlock, count - first),
-                   {points.data<T>() + row * width, width}, targets.data<T>() + first, count, p);
+      const int64_t top = (turn % 2 == 0 ? turn / 2 : groups - 1 - turn / 2) * kRowsAtOnce;
+      for (int64_t start = top - top % Panels<T>::kPoints; start < count; start += Panels<T>::kPoints) {
+        const int64_t stop = std::min(start + Panels<T>::kPoints, count);
+        for (int64_t row = top; row < std::min(top + kRowsAtOnce, stop - 1); ++row) {
+          const int64_t first = std::max(start, row + 1);
+          targets.measure(distances.data<T>() + pair_index(row, first, count), points.data<T>() + row * width, 0, first,
+                          stop, p);
+        }
       }
     }
   });

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <numeric>
 
 #include "core/complex.h"
 #include "core/threads.h"
@@ -20,6 +21,14 @@ using ops::Picking;
 // Threads that divide a dimension each get at least this many bytes of it. Adding rows of 4 kB, two threads with half
 // of each row were slower than one: 5.0 against 3.0 ms for 8,192 rows.
 constexpr int64_t kNarrowestShare = 8192;
+// The bytes of the narrowest vector.
+constexpr size_t kShortestRun = 16;
+// Elements that are picked one by one from distant rows are first copied together, in strips that are this many bytes
+// wide. Rows of 8 kB share a few cache sets, and scattering to 2,048 of them in place took 33 ms against 14 ms.
+constexpr int64_t kStripWidth = 128;
+// That pays if the rows span more than the second-level cache, as long as a strip is not much larger than it.
+constexpr int64_t kCachedBytes = 512 << 10;
+constexpr int64_t kLargestStrip = 4 * kCachedBytes;
 // Enough for the offsets of small operations, which then allocate nothing.
 constexpr int64_t kInlineOffsets = 32;
 
@@ -54,6 +63,8 @@ struct Ruler {
           {"index ", index, " is out of bounds for dimension ", ruler.dim, " with size ", ruler.size});
   }
 };
+
+using Apply = FunctionRef<void(const Loop::Tile&, Ruler)>;
 
 /// Where the picked elements of a tensor lie.
 class Places {
@@ -109,6 +120,58 @@ class Places {
              operand(first_, strides_, dtype_)}};
   }
 
+  /// The dimension to cut into strips, or -1 if that would not pay.
+  int64_t across_strips() const {
+    const Ints sizes = picking_.sizes;
+    const int64_t dim = ruler_.dim;
+    if (!own_index_ || picking_.bounds != Picking::Bounds::Elementwise || ruler_.step < 4 * kStripWidth) return -1;
+    const bool fits = ruler_.size * ruler_.step > kCachedBytes && ruler_.size * kStripWidth <= kLargestStrip;
+    if (!fits || 4 * sizes[dim] < ruler_.size) return -1;
+    for (int64_t across = 0; across < sizes.size(); ++across) {
+      if (strides_[across] == 1 && sizes[across] * itemsize(dtype_) >= kStripWidth && index_strides_[across] != 0)
+        return across;
+    }
+    return -1;
+  }
+
+  /// Runs `apply` on a dense copy of each strip. Threads take whole strips, and meet each one's elements in order.
+  void for_each_strip(int64_t across, const void* listed, Ints listed_strides, bool writes, Apply apply) const {
+    const int64_t dim = ruler_.dim;
+    const int64_t size = itemsize(dtype_);
+    const int64_t width = kStripWidth / size;
+    Dims strips(picking_.sizes);
+    strips[dim] = 1;
+    strips[across] = ceil_div(strips[across], width);
+    const Converter copy(dtype_, dtype_);
+    parallel_for(product(strips), grain_for(ruler_.size * width), [&](int64_t begin, int64_t end) {
+      const Allocation memory(ruler_.size * kStripWidth);
+      const Plane dense{memory.data(), size, kStripWidth};
+      for (int64_t strip = begin; strip < end; ++strip) {
+        Dims corner(strips);
+        for (int64_t d = strips.size() - 1, rest = strip; d >= 0; rest /= strips[d--]) corner[d] = rest % strips[d];
+        corner[across] *= width;
+        const auto plane = [&](const void* data, Ints strides, int64_t bytes) {
+          const int64_t skipped = std::inner_product(corner.begin(), corner.end(), strides.begin(), int64_t{0});
+          auto* start = static_cast<std::byte*>(const_cast<void*>(data)) + skipped * bytes;
+          return Plane{start, strides[across] * bytes, strides[dim] * bytes};
+        };
+        Loop::Tile tile{picking_.sizes[dim],
+                        std::min(width, picking_.sizes[across] - corner[across]),
+                        {plane(index_, index_strides_, sizeof(int64_t)), plane(listed, listed_strides, size),
+                         Plane{dense.data, size, 0}}};
+        const Plane rows{plane(first_, strides_, size).data, size, ruler_.step};
+        const int64_t columns = tile.columns;
+        if (index_strides_[dim] < index_strides_[across]) {
+          std::swap(tile.rows, tile.columns);
+          for (Plane& each : tile.planes) std::swap(each.row_step, each.column_step);
+        }
+        copy(dense, rows, ruler_.size, columns);
+        apply(tile, {ruler_.size, kStripWidth, dim, ruler_.bounds});
+        if (writes) copy(rows, dense, ruler_.size, columns);
+      }
+    });
+  }
+
  private:
   /// The loop follows the index's order in memory. That must not reorder entries that can pick the same element.
   bool can_use_directly(const Tensor& index) const {
@@ -160,9 +223,8 @@ void for_each_pair(const Loop::Tile& tile, const Ruler ruler, const One& one, co
   const Plane listed = tile.planes[1];
   const Plane placed = tile.planes[2];
   const int64_t columns = tile.columns;
-  constexpr int64_t kShortRow = 8;  // a call of memcpy costs about as much as copying this many one by one
   const bool has_runs = index.column_step == 0 && listed.column_step == sizeof(T) && placed.column_step == sizeof(T) &&
-                        columns > kShortRow;
+                        columns * sizeof(T) >= kShortestRun;
   const auto place = [&](int64_t row, int64_t column) {
     return reinterpret_cast<T*>(placed.data + row * placed.row_step + column * placed.column_step +
                                 ruler.offset_of(index.at<int64_t>(row, column)));
@@ -170,6 +232,9 @@ void for_each_pair(const Loop::Tile& tile, const Ruler ruler, const One& one, co
   for (int64_t row = 0; row < tile.rows; ++row) {
     if (has_runs) {
       run(&listed.at<T>(row, 0), place(row, 0), columns);
+    } else if (index.column_step == 0) {
+      const Plane line{reinterpret_cast<std::byte*>(place(row, 0)), placed.column_step, 0};
+      for (int64_t i = 0; i < columns; ++i) one(listed.at<T>(row, i), line.at<T>(0, i));
     } else if (index.column_step == sizeof(int64_t) && placed.column_step == 0) {
       // Gathering or scattering along the row, which has few enough pointers for the registers.
       const int64_t* entries = &index.at<int64_t>(row, 0);
@@ -185,6 +250,23 @@ void for_each_pair(const Loop::Tile& tile, const Ruler ruler, const One& one, co
   }
 }
 
+/// Copies at least `kShortestRun` bytes. A short run takes a few moves, of which the last may overlap, and no call.
+inline void copy_run(void* to, const void* from, size_t bytes) {
+  if (bytes > 4 * kShortestRun) {
+    std::memcpy(to, from, bytes);
+    return;
+  }
+  const auto move = [&](size_t at) {
+    std::memcpy(static_cast<std::byte*>(to) + at, static_cast<const std::byte*>(from) + at, kShortestRun);
+  };
+  move(0);
+  if (bytes > 2 * kShortestRun) {
+    move(kShortestRun);
+    move(bytes - 2 * kShortestRun);
+  }
+  move(bytes - kShortestRun);
+}
+
 /// The strides that see `values` in the picked shape.
 Dims strides_as_picked(const Tensor& values, const Access& access, int64_t rank) {
   Dims strides(rank, 0);
@@ -196,8 +278,7 @@ Dims strides_as_picked(const Tensor& values, const Access& access, int64_t rank)
 
 /// Runs `body` over the picked elements so that those that coincide are met by one thread, in order. Threads divide a
 /// dimension that no index touches.
-void update(const Tensor& target, const Picking& picking, const Tensor& values,
-            FunctionRef<void(const Loop::Tile&, Ruler)> apply, bool is_new = false) {
+void update(const Tensor& target, const Picking& picking, const Tensor& values, Apply apply, bool is_new = false) {
   const Ints sizes = picking.sizes;
   const int64_t count = product(sizes);
   if (count == 0) return;
@@ -212,11 +293,17 @@ void update(const Tensor& target, const Picking& picking, const Tensor& values,
   const Dims strides = strides_as_picked(values, source, sizes.size());
   const auto body = [&](const Loop::Tile& tile) { apply(tile, places.ruler()); };
 
+  const bool may_overlap = count > kGrain && may_overlap_itself(target.sizes(), target.strides());
+  if (const int64_t across = count > kGrain && !may_overlap ? places.across_strips() : -1; across >= 0) {
+    places.for_each_strip(across, source.data(), strides, true, apply);
+    return;
+  }
+
   int64_t shared = -1;
   for (int64_t dim = 0; dim < sizes.size() && count > kGrain; ++dim) {
     if (sizes[dim] > 1 && places.strides()[dim] > (shared >= 0 ? places.strides()[shared] : 0)) shared = dim;
   }
-  if (shared < 0 || may_overlap_itself(target.sizes(), target.strides())) {
+  if (shared < 0 || may_overlap) {
     places.loop(sizes, source.data(), strides).for_each_tile_in_order(body);
     return;
   }
@@ -270,13 +357,20 @@ void read_picked(const Tensor& out, const Tensor& input, const Picking& picking)
   const Access source = Access::read(input);
   const Places places(input, source, picking);
   const Access target = Access::write(out);
-  const Loop loop = places.loop(picking.sizes, target.data(), strides_as_picked(out, target, picking.sizes.size()));
+  const Dims strides = strides_as_picked(out, target, picking.sizes.size());
   visit_bits(out.dtype(), [&]<class T>() {
-    loop.for_each_tile(kGrain / 2, [&](const Loop::Tile& tile) {
+    const auto apply = [](const Loop::Tile& tile, Ruler ruler) {
       for_each_pair<T>(
-          tile, places.ruler(), [](T& listed, const T& placed) { listed = placed; },
-          [](T* listed, const T* placed, int64_t count) { std::memcpy(listed, placed, count * sizeof(T)); });
-    });
+          tile, ruler, [](T& listed, const T& placed) { listed = placed; },
+          [](T* listed, const T* placed, int64_t count) { copy_run(listed, placed, count * sizeof(T)); });
+    };
+    if (const int64_t across = out.numel() > kGrain ? places.across_strips() : -1; across >= 0) {
+      places.for_each_strip(across, target.data(), strides, false, apply);
+    } else {
+      places.loop(picking.sizes, target.data(), strides).for_each_tile(kGrain / 2, [&](const Loop::Tile& tile) {
+        apply(tile, places.ruler());
+      });
+    }
   });
 }
 
@@ -285,7 +379,7 @@ void write_picked(const Tensor& target, const Picking& picking, const Tensor& va
     update(target, picking, values, [](const Loop::Tile& tile, Ruler ruler) {
       for_each_pair<T>(
           tile, ruler, [](const T& listed, T& placed) { placed = listed; },
-          [](const T* listed, T* placed, int64_t count) { std::memcpy(placed, listed, count * sizeof(T)); });
+          [](const T* listed, T* placed, int64_t count) { copy_run(placed, listed, count * sizeof(T)); });
     });
   });
 }

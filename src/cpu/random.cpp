@@ -13,6 +13,7 @@
 #include "cpu/convert.h"
 #include "cpu/dense.h"
 #include "cpu/philox.h"
+#include "cpu/searching.h"
 #include "cpu/special/functions.h"
 
 namespace rushlight::cpu {
@@ -284,16 +285,18 @@ struct Sampling {
   int64_t* chosen;
 
   void with_replacement(Generator* generator) const {
-    for (int64_t row = 0; row < rows; ++row) {
-      double* sums = weights + row * categories;
-      std::partial_sum(sums, sums + categories, sums);
-    }
+    parallel_for(rows, grain_for(4 * categories), [&](int64_t begin, int64_t end) {
+      for (double* sums = weights + begin * categories; sums < weights + end * categories; sums += categories)
+        std::partial_sum(sums, sums + categories, sums);
+    });
     Draws(generator, rows * samples, 2).for_each_block([&](const uint32_t* words, int64_t first, int64_t count) {
-      for (int64_t i = first; i < first + count; ++i, words += 2) {
-        const double* sums = weights + i / samples * categories;
+      std::array<double, kBlockWords / 2> targets;
+      for (int64_t i = first, run = 0; i < first + count; i += run) {
+        const List<double> sums(weights + i / samples * categories, categories);
+        run = std::min(first + count, round_up(i + 1, samples)) - i;
         // Above 0 and at most the total, so that the first sum to reach it is of a category with some weight.
-        const double target = (1 - unit_interval<double>(words)) * sums[categories - 1];
-        chosen[i] = std::lower_bound(sums, sums + categories, target) - sums;
+        for (int64_t k = 0; k < run; ++k, words += 2) targets[k] = (1 - unit_interval<double>(words)) * sums.back();
+        search<double>(chosen + i, {targets.data(), run}, sums, std::less());
       }
     });
   }

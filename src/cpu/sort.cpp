@@ -19,6 +19,8 @@ namespace {
 constexpr int64_t kShortLine = 64;
 // Up to this many, the best entries so far are kept in order as a line goes by.
 constexpr int64_t kFewRanks = 64;
+// A selection narrows the entries down to this many, which cost less to sort than another table of counts.
+constexpr int64_t kFewCandidates = 16;
 // A heap finds the first few entries fastest, as long as they are fewer than one in this many.
 constexpr int64_t kHeapRatio = 64;
 // The work for one element, where an addition is 1.
@@ -74,6 +76,32 @@ std::span<Entry> enumeration_sort(std::span<Entry> entries, std::span<Entry> spa
   return spare;
 }
 
+/// The entry that a stable sort would put at `rank`. Each round counts the keys in 256 equal parts of their range, and
+/// keeps the part that holds the rank, so there are at most eight rounds and no branch depends on a key.
+Entry radix_select(std::span<Entry> entries, std::span<Entry> spare, int64_t rank) {
+  while (std::ssize(entries) > kFewCandidates) {
+    uint64_t low = entries[0].key;
+    uint64_t high = low;
+    for (const Entry& entry : entries) {
+      low = std::min(low, entry.key);
+      high = std::max(high, entry.key);
+    }
+    if (low == high) return entries[rank];
+    const uint64_t shift = std::bit_width((high - low) >> 8U);
+    std::array<int64_t, 256> counts{};
+    for (const Entry& entry : entries) ++counts[(entry.key - low) >> shift];
+    uint64_t part = 0;
+    for (; rank >= counts[part]; ++part) rank -= counts[part];
+    size_t kept = 0;
+    for (const Entry entry : entries) {
+      entries[kept] = entry;
+      kept += static_cast<size_t>((entry.key - low) >> shift == part);
+    }
+    entries = entries.first(kept);
+  }
+  return enumeration_sort(entries, spare)[rank];
+}
+
 /// Fills `best` with the entries that rank first. Most numbers cost one comparison, with the last of those so far.
 template <bool Descending, class T>
 void keep_best(std::span<Entry> best, const T* numbers, int64_t length) {
@@ -100,12 +128,12 @@ std::span<Entry> by_rank(std::span<Entry> entries, std::span<Entry> spare, int64
   const auto end = entries.begin() + first + count;
   if (length <= kShortLine) {
     entries = enumeration_sort(entries, spare);
+  } else if (count == 1) {
+    entries[first] = radix_select(entries, spare, first);
   } else if ((first + count) * kHeapRatio < length) {
     std::partial_sort(entries.begin(), end, entries.end());
-  } else if (count > 1) {
-    entries = radix_sort(entries, spare);
   } else {
-    std::nth_element(entries.begin(), end - 1, entries.end());
+    entries = radix_sort(entries, spare);
   }
   return entries.subspan(first, count);
 }
@@ -166,9 +194,8 @@ class Ranker {
   Allocation memory_;
 };
 
-/// Fills `values` and `indices`, which have the input's rank, with the elements from rank `first` on.
-void rank_lines(const Tensor& values, const Tensor& indices, const Tensor& input, int64_t dim, int64_t first,
-                bool descending) {
+void rank_each_line(const Tensor& values, const Tensor& indices, const Tensor& input, int64_t dim, int64_t first,
+                    bool descending) {
   const std::array accesses{Access::read(input), Access::write(values), Access::write(indices)};
   const std::array dtypes{input.dtype(), values.dtype(), indices.dtype()};
   const int64_t length = input.size(dim);
@@ -191,6 +218,31 @@ void rank_lines(const Tensor& values, const Tensor& indices, const Tensor& input
   };
   const int64_t cost = kCost * std::min(length, kGrain);
   Loop(starts, {operand(0), operand(1), operand(2)}).for_each_tile(grain_for(cost), rank_tile, cost);
+}
+
+/// The tensor, or else a new one whose lines are dense, if its own would use one element of each cache line.
+Tensor with_close_lines(const Tensor& tensor, int64_t dim) {
+  if (tensor.numel() <= kGrain || tensor.size(dim) <= kShortLine) return tensor;
+  dim = wrap_dim(dim, tensor.dim());
+  if (Access::read(tensor).strides()[dim] * tensor.itemsize() < int64_t{kAlignment}) return tensor;
+  Dims shape(tensor.sizes());
+  shape[dim] = 1;
+  Dims strides = contiguous_strides(shape);
+  for (int64_t& stride : strides) stride *= tensor.size(dim);
+  strides[dim] = 1;
+  return Tensor::empty_strided(tensor.sizes(), strides, tensor.dtype());
+}
+
+/// Fills `values` and `indices`, which have the input's rank, with the elements from rank `first` on.
+void rank_lines(const Tensor& values, const Tensor& indices, const Tensor& input, int64_t dim, int64_t first,
+                bool descending) {
+  const Tensor lines = with_close_lines(input, dim);
+  if (!lines.is(input)) copy_elements(lines, input);
+  const Tensor ranked = with_close_lines(values, dim);
+  const Tensor places = with_close_lines(indices, dim);
+  rank_each_line(ranked, places, lines, dim, first, descending);
+  if (!ranked.is(values)) copy_elements(values, ranked);
+  if (!places.is(indices)) copy_elements(indices, places);
 }
 
 void order_rows(const Tensor& out, const Tensor& matrix) {

@@ -1,4 +1,6 @@
 // How often values occur: distinct values and histograms.
+#include "ops/counting.h"
+
 #include <cmath>
 #include <limits>
 
@@ -48,8 +50,8 @@ Tensor items_of(const Tensor& input, std::optional<int64_t> dim) {
 
 /// The total weight in each bin, or without weights the count. `bins` is an int64 vector.
 Tensor tally(const Tensor& bins, int64_t bin_count, const Tensor& weights = {}) {
-  const Tensor terms = weights.defined() ? weights : expand(ones(1, DType::Int64, bins.device()), bins.sizes());
-  return scatter_add(zeros(bin_count, terms.dtype(), bins.device()), 0, bins, terms);
+  if (!weights.defined()) return count_bins(bins, bin_count);
+  return scatter_add(zeros(bin_count, weights.dtype(), bins.device()), 0, bins, weights);
 }
 
 /// As `tally`, for the elements that are `inside`.
@@ -84,6 +86,17 @@ void check_histogram_operand(const Tensor& input, const Tensor& operand, const c
 }
 
 }  // namespace
+
+const Op count_bins{{
+    .signature = "_count_bins(Tensor bins, int count)",
+    .doc = "How often each integer from 0 up to count occurs in an int64 vector that holds no others.",
+    .traits = NoGradient | Internal,
+    .shape = [](const Tensor& bins, int64_t count) { return Tensor::empty({count}, DType::Int64, bins.device()); },
+    .composite =
+        [](const Tensor& bins, int64_t count) {
+          return tally(bins, count, expand(ones(1, DType::Int64, bins.device()), bins.sizes()));
+        },
+}};
 
 const Op unique{{
     .signature = "_unique(Tensor input, int? dim, bool sorts, bool return_inverse, bool return_counts) -> Tensor[]",

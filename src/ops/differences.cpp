@@ -44,7 +44,13 @@ template <const Op& Total>
 Tensor integrate_evenly(const Tensor& y, double dx, int64_t dim) {
   dim = dim_of_samples(y, dim);
   const DType dtype = is_inexact(y.dtype()) ? y.dtype() : default_dtype();
-  return in_dtype(Total(of_neighbours(add, widened(in_dtype(y, dtype)), dim), dim) * (dx / 2), dtype);
+  const Tensor samples = widened(in_dtype(y, dtype));
+  if (const int64_t count = y.size(dim); &Total == &sum && count > 2) {
+    // Each inner sample counts whole, so no tensor of the pairs is needed.
+    const Tensor ends = select(samples, dim, 0) + select(samples, dim, -1);
+    return in_dtype(add(sum(narrow(samples, dim, 1, count - 2), dim), ends, 0.5) * dx, dtype);
+  }
+  return in_dtype(Total(of_neighbours(add, samples, dim), dim) * (dx / 2), dtype);
 }
 
 /// The slopes at the first sample, at the inner ones and at the last, for samples that are `step` apart.

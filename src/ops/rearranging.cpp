@@ -42,7 +42,8 @@ Tensor repeat_each(const Tensor& input, int64_t repeats, OptionalInt dim, Option
   const int64_t length = times(source.size(dim.value_or(0)), repeats);
   check_output_size(output_size, length);
   const Tensor positions = arange(0, length, 1, DType::Int64, input.device());
-  return index_select(source, dim.value_or(0), floor_divide(positions, std::max<int64_t>(repeats, 1)));
+  // Transposing the source first is quicker than transposing each of its repetitions.
+  return index_select(contiguous(source), dim.value_or(0), floor_divide(positions, std::max<int64_t>(repeats, 1)));
 }
 
 Tensor empty_matrices(const Tensor& input) {

@@ -1,0 +1,9 @@
+#pragma once
+
+#include "dispatch/op.h"
+
+namespace rushlight::ops {
+
+extern const Op count_bins;
+
+}  // namespace rushlight::ops

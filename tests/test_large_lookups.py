@@ -1,0 +1,94 @@
+"""Indexing, ranking, counting and distances, at the sizes where their kernels take other paths."""
+
+import numpy as np
+import pytest
+import torch
+
+import rushlight
+
+
+def assert_same(function, *arrays, tolerance=0):
+    ours, theirs = (function(fw, *(fw.from_numpy(array).clone() for array in arrays)) for fw in (rushlight, torch))
+    for mine, other in zip(*(side if isinstance(side, tuple) else (side,) for side in (ours, theirs)), strict=True):
+        np.testing.assert_allclose(mine.numpy(), other.numpy(), rtol=tolerance, atol=0, strict=True)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float32", "complex128"])
+@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize(
+    ("shape", "picked", "dim"),
+    [((900, 700), (500, 693), 0), ((3, 900, 700), (2, 1000, 700), 1), ((300, 5, 400), (90, 4, 399), 0)],
+)
+def test_elements_of_distant_rows(dtype, transposed, shape, picked, dim):
+    random = np.random.default_rng(0)
+    arrays = [
+        random.integers(100, size=shape).astype(dtype),
+        random.integers(shape[dim], size=picked),
+        random.integers(100, size=picked).astype(dtype),
+    ]
+
+    def picks(fw, x, index, values):
+        index = index.mT.contiguous().mT if transposed else index
+        return x.gather(dim, index), x.scatter(dim, index, values), x.scatter_add(dim, index, values)
+
+    assert_same(picks, *arrays)
+
+
+def test_a_bad_index_among_distant_rows_changes_nothing():
+    x, index = rushlight.zeros(900, 700), rushlight.zeros(900, 700, dtype=rushlight.int64)
+    index[-1, -1] = 900
+    for call in (lambda: x.gather(0, index), lambda: x.scatter_(0, index, 1.0), lambda: x.scatter_add(0, index, x)):
+        with pytest.raises(RuntimeError, match="index 900 is out of bounds"):
+            call()
+    assert not x.any()
+
+
+def test_short_rows_of_every_width():
+    random = np.random.default_rng(0)
+    for width in range(1, 70):
+        table, order = random.integers(256, size=(9, width)).astype("uint8"), random.permutation(9)
+        assert_same(lambda fw, x, order: (x[order], x.index_copy(0, order, x)), table, order)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int64"])
+@pytest.mark.parametrize("spread", [1, 7, 2**20, 2**62])
+def test_a_selection_is_that_of_a_stable_sort(dtype, spread):
+    values = np.random.default_rng(0).integers(-spread, spread, size=(6, 1500)).astype(dtype)
+    if dtype != "int64":
+        values[0, ::3], values[1, ::5], values[2, ::7] = np.nan, np.inf, -0.0
+    order = np.argsort(values, axis=1, kind="stable")
+    for k in (65, 750, 1499, 1500):
+        found, indices = rushlight.from_numpy(values).kthvalue(k)
+        np.testing.assert_array_equal(indices.numpy(), order[:, k - 1])
+        np.testing.assert_array_equal(found.numpy(), np.sort(values)[:, k - 1])
+
+
+@pytest.mark.parametrize(("shape", "dim"), [((300, 200), 0), ((3, 200, 100), -2)])
+def test_ranking_across_rows(shape, dim):
+    values = np.random.default_rng(0).permutation(np.prod(shape)).reshape(shape).astype("float32")
+    assert_same(lambda fw, x: (*x.sort(dim), *x.topk(3, dim), *x.topk(190, dim), *x.median(dim)), values)
+
+
+@pytest.mark.parametrize("bins", [1, 10, 5000, 200_000])
+def test_counts_on_several_threads(bins):
+    assert_same(
+        lambda fw, x: (x.bincount(), x[::2].int().bincount()), np.random.default_rng(0).integers(bins, size=150_001)
+    )
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("p", [0, 1, 2, 3, float("inf")])
+@pytest.mark.parametrize("count", [2, 16, 33, 101])
+def test_distances_across_panels(dtype, p, count):
+    def distances(fw, x, y):
+        return fw.pdist(y[0], p), fw.cdist(x, y, p, compute_mode="donot_use_mm_for_euclid_dist")
+
+    random = np.random.default_rng(0)
+    arrays = (random.standard_normal((3, rows, 21)).astype(dtype) for rows in (37, count))
+    assert_same(distances, *arrays, tolerance=1e-5)
+
+
+def test_long_ranges():
+    count = 100_003
+    np.testing.assert_array_equal(rushlight.arange(0.5, count / 4, 0.25).numpy(), np.arange(0.5, count / 4, 0.25))
+    np.testing.assert_allclose(rushlight.linspace(1, 3, count).numpy(), np.linspace(1, 3, count), rtol=1e-7)
