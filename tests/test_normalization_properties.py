@@ -71,6 +71,23 @@ def test_float32_is_within_a_few_roundings_of_float64(layer, arrangement, data):
         assert np.linalg.norm(to_numpy(got) - want) < 3e-7 * np.linalg.norm(want)
 
 
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
+@pytest.mark.parametrize("shape", [(4, 20, 50, 41), (2, 1100, 3, 5)])
+@pytest.mark.parametrize("layer", [group_norm, layer_norm])
+def test_16_bit_floats_give_what_float32_does_rounded_once(layer, shape, dtype):
+    dtype = getattr(rushlight, dtype)
+    arrays = with_parameters(np.random.default_rng(0).normal(size=shape), np.random.default_rng(1))
+
+    def results(working):
+        leaves = [rushlight.tensor(array).to(dtype).to(working).requires_grad_() for array in arrays]
+        output = layer(rushlight, *leaves)
+        grad = rushlight.arange(output.numel()).sin().view(output.shape).to(dtype).to(working)
+        return [x.detach().to(dtype) for x in (output, *rushlight.autograd.grad(output, leaves, grad))]
+
+    for got, want in zip(results(dtype), results(rushlight.float32), strict=True):
+        rushlight.testing.assert_close(got, want)
+
+
 @pytest.mark.parametrize("shape", [(2_000_000, 3), (2, 3, 1_000_000)])
 def test_statistics_of_millions_of_values_do_not_drift(shape):
     x = np.random.default_rng(0).random(shape, np.float32) + np.float32(100)

@@ -1,4 +1,5 @@
 import gc
+import itertools
 import threading
 import weakref
 
@@ -273,3 +274,14 @@ def test_ctrl_c_stops_a_backward_pass():
             print(x._base.grad, rushlight.is_grad_enabled())
     """
     assert run_script(script) == "None True"
+
+
+@pytest.mark.parametrize("order", list(itertools.permutations(range(3))))
+@pytest.mark.parametrize("dim", [0, 1, -1])
+def test_unbinding_a_permutation_gives_a_gradient_that_needs_no_copy(order, dim):
+    x = rushlight.arange(24.0).view(2, 3, 4).requires_grad_()
+    # The first slice is unused.
+    (grad,) = rushlight.autograd.grad(sum(part.square().sum() for part in x.permute(order).unbind(dim)[1:]), x)
+    expected = 2 * x.detach()
+    expected.select(order[dim], 0).zero_()
+    assert grad.is_contiguous() and grad.tolist() == expected.tolist()
