@@ -14,7 +14,7 @@ from workspace import BIN, PYTHON, ROOT
 def cpp_sources() -> list[Path]:
     return [
         path
-        for folder in ("src", "programs", "include", "tests", "benchmarks")
+        for folder in ("src", "programs", "include", "tests", "benchmarks", "examples")
         for path in layers.sources(ROOT / folder)
     ]
 

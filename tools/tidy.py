@@ -17,22 +17,25 @@ from workspace import BIN, CMAKE, COMPILER, CONDA, CORES, NATIVE, ROOT, VENV
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "rushlight/clang-tidy"
 
 OURS = (ROOT / "src", ROOT / "programs")
+# These are users' projects, which the build does not compile. They alone check the public headers.
+USERS = (ROOT / "examples/cpp", ROOT / "tests/cpp")
+USERS_FLAGS = ["--header-filter=/include/rushlight/|/cpp/", "--", "-std=c++20", f"-I{ROOT / 'include'}"]
 
 
-def reachable(source: Path, src: Path) -> list[Path]:
+def reachable(source: Path, root: Path) -> list[Path]:
     """The source and every header of the project that it includes, directly or not."""
     found = [source]
     for path in found:
-        for _, name in layers.includes(path, src):
-            if (src / name).is_file() and src / name not in found:
-                found.append(src / name)
+        for _, name in layers.includes(path, root):
+            places = (root / name, root / "src" / name, root / "include" / name)
+            found += [place for place in places if place.is_file() and place not in found]
     return found
 
 
 def fingerprint(source: Path, root: Path, settings: str) -> str:
     """A digest of all that decides the result, which doesn't depend on where the checkout lies."""
     digest = hashlib.sha256(settings.replace(str(root), "").encode())
-    for path in reachable(source, root / "src"):
+    for path in reachable(source, root):
         digest.update(f"\0{path.relative_to(root)}\0".encode() + path.read_bytes())
     return digest.hexdigest()
 
@@ -59,7 +62,8 @@ def main() -> None:
         mark = CACHE / fingerprint(source, ROOT, settings + flags)
         if mark.exists():
             return True
-        result = subprocess.run([*command, source], capture_output=True, text=True)
+        own_flags = [] if source in compiled else USERS_FLAGS
+        result = subprocess.run([*command, source, *own_flags], capture_output=True, text=True)
         if result.returncode != 0:
             print(result.stdout or result.stderr, end="", flush=True)
         elif mark.name == fingerprint(source, ROOT, settings + flags):  # Else it was edited meanwhile.
@@ -71,6 +75,7 @@ def main() -> None:
         Path(entry["file"]): entry["command"] for entry in json.loads((CMAKE / "compile_commands.json").read_text())
     }
     ours = {source: flags for source, flags in compiled.items() if any(map(source.is_relative_to, OURS))}
+    ours |= {source: " ".join(USERS_FLAGS) for folder in USERS for source in folder.glob("*.cpp")}
     with ThreadPoolExecutor(CORES) as pool:
         results = list(pool.map(passes, ours, ours.values()))
     print(f"{sum(results)} of {len(results)} sources are clean")

@@ -67,17 +67,9 @@ def publish(place: Place) -> None:
 
 def share_cores(local_size: int) -> None:
     """Takes this rank's share of the machine, unless the user has chosen a number of threads."""
-    if local_size == 1 or "OMP_NUM_THREADS" in os.environ:
-        return
-    threads = _C.get_num_threads()
-    try:
-        # The launcher may have bound this rank to some of its own processors.
-        machine = threads * len(os.sched_getaffinity(os.getppid())) // len(os.sched_getaffinity(0))
-    except OSError:
-        machine = threads
-    share = max(1, min(threads, max(machine, threads) // local_size))
-    _C.set_num_threads(share)
-    os.environ["OMP_NUM_THREADS"] = str(share)
+    _C._share_cores(local_size)
+    if local_size > 1:
+        os.environ.setdefault("OMP_NUM_THREADS", str(_C.get_num_threads()))
 
 
 def _is_supervised() -> bool:

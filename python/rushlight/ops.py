@@ -1,4 +1,7 @@
-"""Operators by namespace. `ops.torchvision` gives torchvision's Python code the operators of `rushlight.vision.ops`."""
+"""Operators by namespace: those of a library that `load_library` has loaded, as `ops.namespace.name`.
+
+`ops.torchvision` gives torchvision's Python code the operators of `rushlight.vision.ops`.
+"""
 
 from __future__ import annotations
 
@@ -6,20 +9,51 @@ import os
 from collections.abc import Callable
 from typing import Any
 
+from rushlight import _C
 from rushlight._C import Tensor
 
 __all__ = ["load_library", "torchvision"]
 
 
 def load_library(path: str | os.PathLike[str]) -> None:
-    """Raises OSError: a library that is linked against PyTorch cannot be loaded.
+    """Loads a shared library of operators that was written with Rushlight's C++ API.
 
-    The exception is torchvision's own, which is left unopened because `ops.torchvision` stands in for it. If that
-    raised too, torchvision would refuse to call its operators.
+    Any other file raises OSError, and none of its code runs. The exception is torchvision's own, which is left unopened
+    because `ops.torchvision` stands in for it. If that raised too, torchvision would refuse to call its operators.
     """
     folder, name = os.path.split(os.fspath(path))
-    if os.path.basename(folder) != "torchvision" or not name.startswith("_C."):
-        raise OSError(f"cannot load {path}: Rushlight does not run extensions that are linked against PyTorch")
+    if os.path.basename(folder) == "torchvision" and name.startswith("_C."):
+        return
+    try:
+        _C._load_operator_library(os.fspath(path))
+    except OSError as error:
+        error.strerror = f"{error.strerror} (extensions that are linked against PyTorch cannot be loaded anyway)"
+        raise
+    except RuntimeError as error:
+        raise OSError(str(error)) from None
+
+
+class _Namespace:
+    """A library that is loaded later may add to it."""
+
+    def __init__(self, name: str) -> None:
+        self.__name__ = name
+
+    def __getattr__(self, name: str) -> Any:
+        operators = {} if name.startswith("_") else _C._operators_in(self.__name__)
+        if name not in operators:
+            raise AttributeError(f"no library has defined an operator {name!r} in this namespace")
+        setattr(self, name, operators[name])
+        return operators[name]
+
+    def __dir__(self) -> list[str]:
+        return list(_C._operators_in(self.__name__))
+
+
+def __getattr__(name: str) -> Any:
+    if not _C._operators_in(name):
+        raise AttributeError(f"module 'rushlight.ops' has no attribute {name!r}: no library has defined that namespace")
+    return globals().setdefault(name, _Namespace(name))
 
 
 class _Operator:

@@ -6,6 +6,7 @@
 #include "core/host.h"
 #include "distributed/mpi/engine.h"
 #include "distributed/mpi/group.h"
+#include "distributed/mpi/installation.h"
 #include "distributed/mpi/launcher.h"
 
 namespace rushlight::python {
@@ -69,6 +70,11 @@ void bind_mpi(nb::module_& module) {
       .def("barrier_within", [](MpiGroup& self, double seconds) { return self.barrier_within(Seconds(seconds)); });
   module.def("_abort_job", distributed::mpi::abort_job);
   module.def("_abort_job_on_failure", distributed::mpi::abort_job_on_failure);
+  module.def("_launching_program", distributed::mpi::launching_program);
+  module.def("_find_mpi_library", [](const std::string& family, const std::vector<std::string>& prefixes) {
+    return distributed::mpi::load_library(family, prefixes).library;
+  });
+  module.def("_share_cores", distributed::mpi::share_cores);
   module.def("_job_of_one", MpiGroup::alone);
   module.def("_join_mpi_job", [](uintptr_t loaded, double seconds) {
     return MpiGroup::join(reinterpret_cast<void*>(loaded), Seconds(seconds));

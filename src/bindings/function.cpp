@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "autograd/custom_result.h"
 #include "bindings/casters.h"
 #include "bindings/hooks.h"
 #include "dispatch/history.h"
@@ -144,20 +145,6 @@ struct Marks {
   Tensors non_differentiable;
 };
 
-/// The tensor that the caller gets for a result, with no history yet. A tensor that the caller already has cannot be
-/// given a new one, so another that shares its memory stands for it.
-Tensor fresh_result(const Tensor& result, const Marks& marks) {
-  const Ref<TensorImpl>& base = result.impl()->base;
-  if (contains(marks.inputs, result) || (base && base->use_count() > 1)) {
-    // A view that does not follow its base: a write through it would bypass the Function's backward, so it raises.
-    const GradMode no_grad(false);
-    Tensor view = result.alias();
-    link_view(view, result);
-    return view;
-  }
-  return base || result.requires_grad() ? result.alias() : result;
-}
-
 Tensor connect(const Tensor& result, const Marks& marks, const Edge& edge) {
   if (contains(marks.dirty, result)) {
     if (edge || result.requires_grad()) {
@@ -167,7 +154,7 @@ Tensor connect(const Tensor& result, const Marks& marks, const Edge& edge) {
     return result;
   }
   if (!edge) return result.requires_grad() ? result.alias() : result;
-  Tensor connected = fresh_result(result, marks);
+  Tensor connected = autograd::fresh_result(result, marks.inputs);
   set_history(connected, edge);
   return connected;
 }

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <map>
+#include <unordered_map>
 
 #include "api/by_name.h"
 #include "bindings/callables.h"
@@ -41,8 +42,8 @@ const OverloadSet& set_of(PyObject* self) { return *reinterpret_cast<OperatorObj
 
 /// Made on first use, to keep the import short.
 PyTypeObject* named_tuple_type(const Op& op) {
-  static std::vector<PyTypeObject*> types(all_ops().size());
-  PyTypeObject*& type = types[op.id()];
+  static std::unordered_map<const Op*, PyTypeObject*> types;
+  PyTypeObject*& type = types[&op];
   if (type != nullptr) return type;
   const auto lasting = [](const std::string& name) { return PyUnicode_AsUTF8(nb::str(name.c_str()).release().ptr()); };
   std::vector<PyStructSequence_Field> fields;
@@ -186,7 +187,12 @@ PyObject* represent(PyObject* self) {
 PyObject* reduce(PyObject* self, PyObject* /*unused*/) {
   return guarded([&] {
     const char* owner = Py_TYPE(self) == method_type ? "rushlight:Tensor." : "rushlight._C:ops.";
-    return reduce_by_name(nb::str(text(owner, set_of(self).name).c_str())).release().ptr();
+    std::string name = set_of(self).name;
+    if (const size_t colons = name.find("::"); colons != std::string::npos) {
+      owner = "rushlight.ops:";
+      name = text(name.substr(0, colons), ".", name.substr(colons + 2));
+    }
+    return reduce_by_name(nb::str(text(owner, name).c_str())).release().ptr();
   });
 }
 
@@ -228,19 +234,29 @@ void add_overload(Namespace& space, const Op& op, std::string_view name, bool is
   set.overloads.emplace_back(op);
 }
 
+nb::object make_callable(const OverloadSet& set, PyTypeObject* type) {
+  auto* object = PyObject_New(OperatorObject, type);
+  nb::object callable = owned(reinterpret_cast<PyObject*>(object));
+  object->vectorcall = vectorcall;
+  object->set = &set;
+  return callable;
+}
+
 void publish(const Namespace& space, PyTypeObject* type, nb::handle owner) {
-  for (const auto& [name, set] : space) {
-    auto* object = PyObject_New(OperatorObject, type);
-    const nb::object callable = owned(reinterpret_cast<PyObject*>(object));
-    object->vectorcall = vectorcall;
-    object->set = &set;
-    owner.attr(name.c_str()) = callable;
-  }
+  for (const auto& [name, set] : space) owner.attr(name.c_str()) = make_callable(set, type);
 }
 
 }  // namespace
 
 nb::handle python_operator(const char* name) { return nb::object(nb::handle(ops_module).attr(name)).release(); }
+
+nb::object python_function(const Op& op) {
+  // Python objects point into these until the process ends.
+  static auto& functions = *new Namespace;
+  const std::string name(op.name());
+  if (!functions.contains(name)) add_overload(functions, op, name, false);
+  return make_callable(functions[name], function_type);
+}
 
 nb::object try_call(nb::handle callable, std::initializer_list<PyObject*> arguments) {
   const OverloadSet& set = set_of(callable.ptr());

@@ -13,7 +13,9 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
+#include <climits>
 #include <cmath>
 #include <csignal>
 #include <cstring>
@@ -27,6 +29,7 @@
 
 #include "core/error.h"
 #include "core/file.h"
+#include "core/libraries.h"
 
 // Headers from before Linux 5.3, such as conda-forge's, lack it. Calls of that age have one number everywhere.
 #ifndef SYS_pidfd_open
@@ -180,6 +183,37 @@ void* load_library(const char* name, std::string& reasons) {
   void* library = dlopen(name, RTLD_NOW | RTLD_LOCAL | RTLD_DEEPBIND);
   if (library == nullptr) reasons.append("\n  ").append(dlerror());
   return library;
+}
+
+void* open_library(const char* name, std::string& reasons) {
+  void* library = dlopen(name, RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr) reasons.append("\n  ").append(dlerror());
+  return library;
+}
+
+std::vector<std::string> ancestor_programs() {
+  std::vector<std::string> programs;
+  for (int64_t process = getppid(); process > 1;) {
+    const std::string folder = text("/proc/", process);
+    std::array<char, PATH_MAX> path{};
+    const ssize_t length = readlink((folder + "/exe").c_str(), path.data(), path.size());
+    if (length < 0) break;
+    programs.emplace_back(path.data(), length);
+    std::ifstream status(folder + "/status");
+    std::string line;
+    while (std::getline(status, line) && !line.starts_with("PPid:")) {
+    }
+    process = status ? std::strtoll(line.c_str() + std::strlen("PPid:"), nullptr, 10) : 0;
+  }
+  return programs;
+}
+
+double parent_share_of_processors() {
+  cpu_set_t parents;
+  cpu_set_t own;
+  if (sched_getaffinity(getppid(), sizeof parents, &parents) != 0 || sched_getaffinity(0, sizeof own, &own) != 0)
+    return 1;
+  return static_cast<double>(CPU_COUNT(&parents)) / CPU_COUNT(&own);
 }
 
 void* find_symbol(void* library, const char* name) { return dlsym(library, name); }

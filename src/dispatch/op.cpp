@@ -8,6 +8,8 @@ namespace rushlight {
 namespace {
 
 constexpr size_t kMostParameters = 32;  // a set of them fits one word
+// The tables never move, because a user's library may add records while another thread runs a kernel.
+constexpr size_t kMostRecords = 8192;
 
 std::vector<const Op*>& registry() {
   static std::vector<const Op*> ops;
@@ -40,6 +42,9 @@ std::vector<uint32_t> parse_saves(const Schema& schema, std::string_view saves) 
 Op::Op(const Definition& definition)
     : Definition(definition), schema_(signature), saved_for_(parse_saves(schema_, saves)), id_(registry().size()) {
   rushlight::check(schema_.parameters.size() <= kMostParameters, name(), " has too many parameters");
+  rushlight::check(id_ < kMostRecords, "there cannot be more than ", kMostRecords, " operators");
+  registry().reserve(kMostRecords);
+  kernels.reserve(kMostRecords);
   registry().push_back(this);
   kernels.emplace_back();
 }

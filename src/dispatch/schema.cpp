@@ -75,6 +75,7 @@ Parameter parse_parameter(std::string_view declaration) {
   parameter.type = spelling->meaning;
 
   const std::vector<std::string_view> sides = split_trimmed(declaration.substr(space), '=');
+  check(!sides.empty(), "a signature's parameter '", declaration, "' needs a type and a name");
   parameter.name = sides.front();
   if (sides.size() > 1) {
     parameter.default_text = sides.back();
