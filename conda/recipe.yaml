@@ -36,6 +36,8 @@ requirements:
     - eigen 5.0.*
     - libhwy 1.4.*
     - libopenblas >=0.3.30 openmp*
+    # That OpenBLAS puts it in the place of libgomp, so it is what the library is linked with.
+    - llvm-openmp
     - nlohmann_json >=3.11
     - onednn 3.13.* omp*
   run:
@@ -43,6 +45,7 @@ requirements:
     # OpenBLAS is loaded on first use, and like oneDNN must share Rushlight's OpenMP threads.
     - libopenblas >=0.3.30 openmp*
     - onednn 3.13.* omp*
+    - llvm-openmp
     - numpy >=1.26
     - pillow >=10.3
     - tqdm >=4.60
