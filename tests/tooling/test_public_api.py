@@ -26,6 +26,7 @@ def test_the_snapshot_covers_each_interface_and_reads_back():
         ("operators", "add_", "(input, other, *, alpha=1)"),
         ("command rushlight run", "--nproc", ""),
         ("c", "RL_FLOAT32 = 12", ""),
+        ("c++ rushlight::v1::Tensor", "int64_t numel() const", ""),
     } <= entries
 
 
