@@ -34,6 +34,33 @@ def test_elements_of_distant_rows(dtype, transposed, shape, picked, dim):
     assert_same(picks, *arrays)
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "float32"])
+@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize(("shape", "dim"), [((900, 700), 0), ((2, 600, 1000), 1), ((500, 3, 100), 0)])
+def test_many_slices(dtype, transposed, shape, dim):
+    random = np.random.default_rng(0)
+    index = random.integers(shape[dim], size=777)
+    x, values = (
+        random.integers(100, size=size).astype(dtype) for size in (shape, np.take(np.empty(shape), index, dim).shape)
+    )
+    where = (*[slice(None)] * dim, index - shape[dim])
+    added, written = x.copy(), x.copy()
+    np.add.at(added, where, values)
+    written[where] = values
+
+    def target():
+        return rushlight.tensor(x).mT.contiguous().mT if transposed else rushlight.tensor(x)
+
+    arguments = dim, rushlight.tensor(index), rushlight.tensor(values)
+    np.testing.assert_array_equal(target()[where].numpy(), x[where])
+    np.testing.assert_array_equal(target().index_add_(*arguments).numpy(), added)
+    np.testing.assert_array_equal(target().index_copy_(*arguments).numpy(), written)
+    np.testing.assert_array_equal(
+        target().gather(dim, arguments[1].view(-1, *[1] * (len(shape) - dim - 1)).expand(values.shape)).numpy(),
+        x[where],
+    )
+
+
 def test_a_bad_index_among_distant_rows_changes_nothing():
     x, index = rushlight.zeros(900, 700), rushlight.zeros(900, 700, dtype=rushlight.int64)
     index[-1, -1] = 900
@@ -71,8 +98,9 @@ def test_ranking_across_rows(shape, dim):
 
 @pytest.mark.parametrize("bins", [1, 10, 5000, 200_000])
 def test_counts_on_several_threads(bins):
+    entries = np.random.default_rng(0).integers(bins, size=150_001)
     assert_same(
-        lambda fw, x: (x.bincount(), x[::2].int().bincount()), np.random.default_rng(0).integers(bins, size=150_001)
+        lambda fw, x: (x.bincount(), x[::2].int().bincount(), x.bincount(x % 3), x.bincount(x % 4 / 2)), entries
     )
 
 

@@ -130,12 +130,13 @@ void implement_elements() {
     read_picked(out, input, Picking::elements(input.sizes(), dim, index));
   });
   implement(ops::scatter,
-            [](const Tensor& out, const Tensor& /*input*/, int64_t dim, const Tensor& index, const Tensor& src) {
-              write_picked(out, Picking::elements(out.sizes(), dim, index), src);
+            [](const Tensor& out, const Tensor& input, int64_t dim, const Tensor& index, const Tensor& src) {
+              write_picked(out, Picking::elements(out.sizes(), dim, index), src, !out.is(input));
             });
   implement(ops::scatter_value,
-            [](const Tensor& out, const Tensor& /*input*/, int64_t dim, const Tensor& index, Scalar value) {
-              write_picked(out, Picking::elements(out.sizes(), dim, index), Tensor::from_scalar(value, out.dtype()));
+            [](const Tensor& out, const Tensor& input, int64_t dim, const Tensor& index, Scalar value) {
+              write_picked(out, Picking::elements(out.sizes(), dim, index), Tensor::from_scalar(value, out.dtype()),
+                           !out.is(input));
             });
   implement(ops::scatter_add,
             [](const Tensor& out, const Tensor& input, int64_t dim, const Tensor& index, const Tensor& src) {

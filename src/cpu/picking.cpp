@@ -21,6 +21,8 @@ using ops::Picking;
 // Threads that divide a dimension each get at least this many bytes of it. Adding rows of 4 kB, two threads with half
 // of each row were slower than one: 5.0 against 3.0 ms for 8,192 rows.
 constexpr int64_t kNarrowestShare = 8192;
+// Threads that divide the places all read the whole index, so there is at most one for this many bytes of a row.
+constexpr int64_t kRunForAThread = 128;
 // The bytes of the narrowest vector.
 constexpr size_t kShortestRun = 16;
 // Elements that are picked one by one from distant rows are first copied together, in strips that are this many bytes
@@ -65,6 +67,31 @@ struct Ruler {
 };
 
 using Apply = FunctionRef<void(const Loop::Tile&, Ruler)>;
+
+/// Goes through a strip in the order of its index. Rows lie too far apart for the processor to fetch the next itself.
+void apply_to_strip(Loop::Tile strip, Ruler ruler, Apply apply) {
+  if (strip.planes[0].row_step < strip.planes[0].column_step) {
+    std::swap(strip.rows, strip.columns);
+    for (Plane& plane : strip.planes) std::swap(plane.row_step, plane.column_step);
+    apply(strip, ruler);
+    return;
+  }
+  constexpr int64_t kRowsAtOnce = 4;
+  constexpr int64_t kRowsAhead = 12;
+  Loop::Tile part = strip;
+  for (int64_t first = 0; first < strip.rows; first += kRowsAtOnce) {
+    for (int operand = 0; operand < 2; ++operand) {
+      const Plane plane = strip.planes[operand];
+      const int64_t bytes = std::min(strip.columns * plane.column_step, 2 * kStripWidth);
+      for (int64_t row = first + kRowsAhead; row < std::min(first + kRowsAhead + kRowsAtOnce, strip.rows); ++row) {
+        for (int64_t at = 0; at < bytes; at += kAlignment) __builtin_prefetch(plane.from(row, 0).data + at);
+      }
+      part.planes[operand] = plane.from(first, 0);
+    }
+    part.rows = std::min(kRowsAtOnce, strip.rows - first);
+    apply(part, ruler);
+  }
+}
 
 /// Where the picked elements of a tensor lie.
 class Places {
@@ -120,27 +147,19 @@ class Places {
              operand(first_, strides_, dtype_)}};
   }
 
-  /// The dimension to cut into strips, or -1 if that would not pay.
-  int64_t across_strips() const {
-    const Ints sizes = picking_.sizes;
-    const int64_t dim = ruler_.dim;
-    if (!own_index_ || picking_.bounds != Picking::Bounds::Elementwise || ruler_.step < 4 * kStripWidth) return -1;
-    const bool fits = ruler_.size * ruler_.step > kCachedBytes && ruler_.size * kStripWidth <= kLargestStrip;
-    if (!fits || 4 * sizes[dim] < ruler_.size) return -1;
-    for (int64_t across = 0; across < sizes.size(); ++across) {
-      if (strides_[across] == 1 && sizes[across] * itemsize(dtype_) >= kStripWidth && index_strides_[across] != 0)
-        return across;
-    }
-    return -1;
-  }
-
-  /// Runs `apply` on a dense copy of each strip. Threads take whole strips, and meet each one's elements in order.
-  void for_each_strip(int64_t across, const void* listed, Ints listed_strides, bool writes, Apply apply) const {
-    const int64_t dim = ruler_.dim;
+  /// Runs `apply` on a dense copy of each strip, if that pays. Threads take whole strips, and meet each one's elements
+  /// in order.
+  bool try_in_strips(const void* listed, Ints listed_strides, bool writes, Apply apply) const {
+    const bool is_elementwise = picking_.bounds == Picking::Bounds::Elementwise;
+    if (product(picking_.sizes) <= kGrain || !own_index_ || (!is_elementwise && picking_.index_sizes.size() != 1))
+      return false;
+    const int64_t along = is_elementwise ? ruler_.dim : picking_.position;
+    const int64_t across = across_strips(along, listed_strides);
+    if (across < 0) return false;
     const int64_t size = itemsize(dtype_);
     const int64_t width = kStripWidth / size;
     Dims strips(picking_.sizes);
-    strips[dim] = 1;
+    strips[along] = 1;
     strips[across] = ceil_div(strips[across], width);
     const Converter copy(dtype_, dtype_);
     parallel_for(product(strips), grain_for(ruler_.size * width), [&](int64_t begin, int64_t end) {
@@ -153,26 +172,49 @@ class Places {
         const auto plane = [&](const void* data, Ints strides, int64_t bytes) {
           const int64_t skipped = std::inner_product(corner.begin(), corner.end(), strides.begin(), int64_t{0});
           auto* start = static_cast<std::byte*>(const_cast<void*>(data)) + skipped * bytes;
-          return Plane{start, strides[across] * bytes, strides[dim] * bytes};
+          return Plane{start, strides[across] * bytes, strides[along] * bytes};
         };
-        Loop::Tile tile{picking_.sizes[dim],
-                        std::min(width, picking_.sizes[across] - corner[across]),
-                        {plane(index_, index_strides_, sizeof(int64_t)), plane(listed, listed_strides, size),
-                         Plane{dense.data, size, 0}}};
-        const Plane rows{plane(first_, strides_, size).data, size, ruler_.step};
-        const int64_t columns = tile.columns;
-        if (index_strides_[dim] < index_strides_[across]) {
-          std::swap(tile.rows, tile.columns);
-          for (Plane& each : tile.planes) std::swap(each.row_step, each.column_step);
-        }
-        copy(dense, rows, ruler_.size, columns);
-        apply(tile, {ruler_.size, kStripWidth, dim, ruler_.bounds});
-        if (writes) copy(rows, dense, ruler_.size, columns);
+        const Loop::Tile tile{picking_.sizes[along],
+                              std::min(width, picking_.sizes[across] - corner[across]),
+                              {plane(index_, index_strides_, sizeof(int64_t)), plane(listed, listed_strides, size),
+                               Plane{dense.data, size, 0}}};
+        Plane rows = plane(first_, strides_, size);
+        rows.row_step = ruler_.step;
+        copy(dense, rows, ruler_.size, tile.columns);
+        apply_to_strip(tile, {ruler_.size, kStripWidth, ruler_.dim, ruler_.bounds}, apply);
+        if (writes) copy(rows, dense, ruler_.size, tile.columns);
       }
     });
+    return true;
+  }
+
+  /// The bytes that lie together in the indexed tensor and follow one entry of the index.
+  int64_t run_bytes() const {
+    int64_t run = 1;
+    for (int64_t d = strides_.size() - 1; d >= 0 && index_strides_[d] == 0 && strides_[d] == run; --d)
+      run *= picking_.sizes[d];
+    return run * itemsize(dtype_);
   }
 
  private:
+  /// The dimension to cut into strips, or -1 if neighbours in the loop lie close enough as they are.
+  int64_t across_strips(int64_t along, Ints listed_strides) const {
+    const Ints sizes = picking_.sizes;
+    const int64_t size = itemsize(dtype_);
+    if (ruler_.size > kLargestStrip / kStripWidth || 4 * sizes[along] < ruler_.size) return -1;
+    const auto are_distant = [](int64_t count, int64_t step) {
+      return step >= 4 * kStripWidth && count * step > kCachedBytes;
+    };
+    for (int64_t d = 0; d < sizes.size(); ++d) {
+      if (sizes[d] * size < kStripWidth) continue;
+      const bool jumps_between_rows = strides_[d] == 1 && index_strides_[d] != 0;
+      if (jumps_between_rows && are_distant(ruler_.size, ruler_.step)) return d;
+      const bool is_transposed = ruler_.step == size && listed_strides[d] == 1;
+      if (is_transposed && are_distant(sizes[d], strides_[d] * size)) return d;
+    }
+    return -1;
+  }
+
   /// The loop follows the index's order in memory. That must not reorder entries that can pick the same element.
   bool can_use_directly(const Tensor& index) const {
     const bool is_in_order = index.dim() <= 1 || (index.is_contiguous() && !index.storage().layout());
@@ -234,6 +276,7 @@ void for_each_pair(const Loop::Tile& tile, const Ruler ruler, const One& one, co
       run(&listed.at<T>(row, 0), place(row, 0), columns);
     } else if (index.column_step == 0) {
       const Plane line{reinterpret_cast<std::byte*>(place(row, 0)), placed.column_step, 0};
+#pragma GCC unroll 4
       for (int64_t i = 0; i < columns; ++i) one(listed.at<T>(row, i), line.at<T>(0, i));
     } else if (index.column_step == sizeof(int64_t) && placed.column_step == 0) {
       // Gathering or scattering along the row, which has few enough pointers for the registers.
@@ -276,8 +319,25 @@ Dims strides_as_picked(const Tensor& values, const Access& access, int64_t rank)
   return strides;
 }
 
-/// Runs `body` over the picked elements so that those that coincide are met by one thread, in order. Threads divide a
-/// dimension that no index touches.
+/// Every thread goes through all rows, and takes those whose place hashes to it.
+void apply_to_own_rows(const Loop::Tile& tile, Ruler ruler, int thread, int threads, Apply apply) {
+  if (tile.planes[0].column_step != 0) {
+    if (thread == 0) apply(tile, ruler);
+    return;
+  }
+  constexpr uint64_t kGoldenRatio = 0x9E3779B97F4A7C15;
+  Loop::Tile one = tile;
+  one.rows = 1;
+  for (int64_t row = 0; row < tile.rows; ++row) {
+    const uint64_t hash = static_cast<uint64_t>(ruler.offset_of(tile.planes[0].at<int64_t>(row, 0))) * kGoldenRatio;
+    if (static_cast<int>((hash >> 32U) * threads >> 32U) != thread) continue;
+    for (int operand = 0; operand < 3; ++operand) one.planes[operand] = tile.planes[operand].from(row, 0);
+    apply(one, ruler);
+  }
+}
+
+/// Runs `apply` over the picked elements so that those that coincide are met by one thread, in order. Threads divide a
+/// dimension that no index touches, or if that is too narrow, the places that the index picks.
 void update(const Tensor& target, const Picking& picking, const Tensor& values, Apply apply, bool is_new = false) {
   const Ints sizes = picking.sizes;
   const int64_t count = product(sizes);
@@ -294,10 +354,7 @@ void update(const Tensor& target, const Picking& picking, const Tensor& values, 
   const auto body = [&](const Loop::Tile& tile) { apply(tile, places.ruler()); };
 
   const bool may_overlap = count > kGrain && may_overlap_itself(target.sizes(), target.strides());
-  if (const int64_t across = count > kGrain && !may_overlap ? places.across_strips() : -1; across >= 0) {
-    places.for_each_strip(across, source.data(), strides, true, apply);
-    return;
-  }
+  if (!may_overlap && places.try_in_strips(source.data(), strides, true, apply)) return;
 
   int64_t shared = -1;
   for (int64_t dim = 0; dim < sizes.size() && count > kGrain; ++dim) {
@@ -309,6 +366,15 @@ void update(const Tensor& target, const Picking& picking, const Tensor& values, 
   }
   const int64_t grain =
       std::max(grain_for(count / sizes[shared]), kNarrowestShare / (places.strides()[shared] * target.itemsize()));
+  const int64_t owners = std::min({int64_t{available_threads()}, count / kGrain, places.run_bytes() / kRunForAThread});
+  if (owners > std::max<int64_t>(sizes[shared] / grain, 1)) {
+    const Loop loop = places.loop(sizes, source.data(), strides);
+    parallel_region(static_cast<int>(owners), [&](int thread, int threads) {
+      loop.for_each_tile_in_order(
+          [&](const Loop::Tile& tile) { apply_to_own_rows(tile, places.ruler(), thread, threads, apply); });
+    });
+    return;
+  }
   parallel_for(sizes[shared], grain, [&](int64_t begin, int64_t end) {
     Dims part(sizes);
     part[shared] = end - begin;
@@ -364,23 +430,21 @@ void read_picked(const Tensor& out, const Tensor& input, const Picking& picking)
           tile, ruler, [](T& listed, const T& placed) { listed = placed; },
           [](T* listed, const T* placed, int64_t count) { copy_run(listed, placed, count * sizeof(T)); });
     };
-    if (const int64_t across = out.numel() > kGrain ? places.across_strips() : -1; across >= 0) {
-      places.for_each_strip(across, target.data(), strides, false, apply);
-    } else {
-      places.loop(picking.sizes, target.data(), strides).for_each_tile(kGrain / 2, [&](const Loop::Tile& tile) {
-        apply(tile, places.ruler());
-      });
-    }
+    if (places.try_in_strips(target.data(), strides, false, apply)) return;
+    places.loop(picking.sizes, target.data(), strides).for_each_tile(kGrain / 2, [&](const Loop::Tile& tile) {
+      apply(tile, places.ruler());
+    });
   });
 }
 
-void write_picked(const Tensor& target, const Picking& picking, const Tensor& values) {
+void write_picked(const Tensor& target, const Picking& picking, const Tensor& values, bool is_new) {
   visit_bits(target.dtype(), [&]<class T>() {
-    update(target, picking, values, [](const Loop::Tile& tile, Ruler ruler) {
+    const auto apply = [](const Loop::Tile& tile, Ruler ruler) {
       for_each_pair<T>(
           tile, ruler, [](const T& listed, T& placed) { placed = listed; },
           [](const T* listed, T* placed, int64_t count) { copy_run(placed, listed, count * sizeof(T)); });
-    });
+    };
+    update(target, picking, values, apply, is_new);
   });
 }
 

@@ -9,9 +9,9 @@ namespace rushlight::cpu {
 void read_picked(const Tensor& out, const Tensor& input, const ops::Picking& picking);
 
 // `values` have the target's dtype, and broadcast to the picked shape or have it as a corner. An element that is
-// picked more than once gets its values in order, at any thread count.
-void write_picked(const Tensor& target, const ops::Picking& picking, const Tensor& values);
-/// A target that `is_new` is dropped on an error, so each index is only checked as it is used.
+// picked more than once gets its values in order, at any thread count. A target that `is_new` is dropped on an error,
+// so each index is only checked as it is used.
+void write_picked(const Tensor& target, const ops::Picking& picking, const Tensor& values, bool is_new = false);
 void add_to_picked(const Tensor& target, const ops::Picking& picking, const Tensor& values, Scalar scale = 1,
                    bool is_new = false);
 

@@ -48,12 +48,6 @@ Tensor items_of(const Tensor& input, std::optional<int64_t> dim) {
   return reshape(movedim(input, *dim, 0), Dims{input.size(*dim), width});
 }
 
-/// The total weight in each bin, or without weights the count. `bins` is an int64 vector.
-Tensor tally(const Tensor& bins, int64_t bin_count, const Tensor& weights = {}) {
-  if (!weights.defined()) return count_bins(bins, bin_count);
-  return scatter_add(zeros(bin_count, weights.dtype(), bins.device()), 0, bins, weights);
-}
-
 /// As `tally`, for the elements that are `inside`.
 Tensor tally_inside(const Tensor& bins, const Tensor& inside, int64_t bin_count, const Tensor& weights = {}) {
   return narrow(tally(where(inside, bins, bin_count), bin_count + 1, weights), 0, 0, bin_count);
@@ -87,14 +81,21 @@ void check_histogram_operand(const Tensor& input, const Tensor& operand, const c
 
 }  // namespace
 
-const Op count_bins{{
-    .signature = "_count_bins(Tensor bins, int count)",
-    .doc = "How often each integer from 0 up to count occurs in an int64 vector that holds no others.",
-    .traits = NoGradient | Internal,
-    .shape = [](const Tensor& bins, int64_t count) { return Tensor::empty({count}, DType::Int64, bins.device()); },
+const Op tally{{
+    .signature = "_tally(Tensor bins, int count, Tensor? weights=None)",
+    .doc = "The total weight in each of count bins as float64, or without weights the number of entries. bins is an "
+           "int64 vector, and all of it is in range.",
+    .traits = Internal,
+    .shape =
+        [](const Tensor& bins, int64_t count, const Tensor& weights) {
+          check(!weights.defined() || weights.sizes() == bins.sizes(), "expected a weight for each entry");
+          return Tensor::empty({count}, weights.defined() ? DType::Float64 : DType::Int64, bins.device());
+        },
     .composite =
-        [](const Tensor& bins, int64_t count) {
-          return tally(bins, count, expand(ones(1, DType::Int64, bins.device()), bins.sizes()));
+        [](const Tensor& bins, int64_t count, const Tensor& weights) {
+          const Tensor terms = weights.defined() ? in_dtype(weights, DType::Float64)
+                                                 : expand(ones(1, DType::Int64, bins.device()), bins.sizes());
+          return scatter_add(zeros(count, terms.dtype(), bins.device()), 0, bins, terms);
         },
 }};
 
@@ -145,7 +146,7 @@ const Op bincount{{
           if (!weights.defined()) return tally(bins, length);
           check(weights.sizes() == input.sizes(), "the weights ", weights.sizes(), " do not match the input ",
                 input.sizes());
-          return in_dtype(tally(bins, length, in_dtype(weights, DType::Float64)),
+          return in_dtype(tally(bins, length, weights),
                           weights.dtype() == DType::Float32 ? DType::Float32 : DType::Float64);
         },
 }};
@@ -199,7 +200,7 @@ const Op histogramdd{{
             check_histogram_operand(points, weight, "weight");
             check(weight.sizes() == leading, "expected weight to have the shape ", leading, ", but got ",
                   weight.sizes());
-            weights = in_dtype(flatten(weight), DType::Float64);
+            weights = flatten(weight);
           }
           Dims shape;
           Tensor bins = zeros(product(leading), DType::Int64, points.device());

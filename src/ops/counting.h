@@ -4,6 +4,6 @@
 
 namespace rushlight::ops {
 
-extern const Op count_bins;
+extern const Op tally;
 
 }  // namespace rushlight::ops

@@ -1,5 +1,6 @@
 // The counts and ratios behind the metrics of classifiers. Counts are int64 and ratios float64, so that none drifts.
 #include "ops/arithmetic.h"
+#include "ops/counting.h"
 #include "ops/creation.h"
 #include "ops/exponential.h"
 #include "ops/extremes.h"
@@ -45,13 +46,11 @@ const Op class_counts{{
     .traits = Internal,
     .composite =
         [](const Tensor& predicted, const Tensor& actual, int64_t classes) {
-          const auto tally = [&](const Tensor& labels, const Tensor& amounts) {
-            check_classes(labels, classes);
-            return index_add(zeros(classes, DType::Int64, labels.device()), 0, labels, amounts);
-          };
-          const Tensor each = ones_like(actual);
-          return stack(TensorList{tally(actual, in_dtype(eq(predicted, actual), DType::Int64)), tally(predicted, each),
-                                  tally(actual, each)});
+          check_classes(actual, classes);
+          check_classes(predicted, classes);
+          // The misses go to a further bin.
+          const Tensor hits = narrow(tally(where(eq(predicted, actual), actual, classes), classes + 1), 0, 0, classes);
+          return stack(TensorList{hits, tally(predicted, classes), tally(actual, classes)});
         },
 }};
 

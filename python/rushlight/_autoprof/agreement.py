@@ -37,7 +37,9 @@ def compare_arrays(ours: Any, theirs: Any, dtype: str, agreement: Agreement) -> 
         ours, theirs = np.abs(ours), np.abs(theirs)
     if theirs.dtype.kind in "fc":
         tolerance = HALF_TOLERANCE if dtype.endswith(("float16", "complex32")) else TOLERANCE
-        wrong = ~np.isclose(ours, theirs, rtol=tolerance, atol=tolerance * _magnitude(theirs), equal_nan=True)
+        # The error of a singular vector is in proportion to its norm, however small most of its elements are.
+        scale = theirs.max() if agreement == "magnitudes" else _magnitude(theirs)
+        wrong = ~np.isclose(ours, theirs, rtol=tolerance, atol=tolerance * scale, equal_nan=True)
     else:
         wrong = ours != theirs
     if not wrong.any():

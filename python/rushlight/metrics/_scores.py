@@ -29,7 +29,21 @@ def _as_array(labels: Any) -> NDArray[Any]:
     return array[:, 0] if array.shape[1:] == (1,) else array
 
 
-def _numbered(*vectors: Any) -> tuple[list[Any], tuple[Tensor, ...]]:
+def _ranked(arrays: list[NDArray[Any]]) -> tuple[NDArray[Any], list[Tensor]]:
+    """The distinct labels in order, and the place among them of each element."""
+    # Labels are mostly a few small integers, which can be counted instead of sorted.
+    if all(array.dtype.kind == "i" for array in arrays):
+        vectors = [_C.from_numpy(np.require(array, np.int64, "CWA")) for array in arrays]
+        end = max(int(vector.max()) for vector in vectors) + 1
+        if end <= len(vectors[0]) and min(int(vector.min()) for vector in vectors) >= 0:
+            occurs = _C.ops.stack([vector.bincount(minlength=end) for vector in vectors]).any(0)
+            ranks = occurs.cumsum(0) - 1
+            return np.flatnonzero(occurs.numpy()), vectors if occurs.all() else [ranks[vector] for vector in vectors]
+    labels, places = np.unique(np.concatenate(arrays), return_inverse=True)
+    return labels, list(_C.from_numpy(places).split(len(arrays[0])))
+
+
+def _numbered(*vectors: Any) -> tuple[list[Any], list[Tensor]]:
     """The sorted labels, and the vectors with each label replaced by its place among them."""
     arrays = [_as_array(vector) for vector in vectors]
     if any(array.ndim != 1 or array.shape != arrays[0].shape or not len(array) for array in arrays):
@@ -40,10 +54,10 @@ def _numbered(*vectors: Any) -> tuple[list[Any], tuple[Tensor, ...]]:
     kinds = {array.dtype.kind for array in arrays}
     if not (kinds <= set("biuf") or kinds in ({"U"}, {"S"})):
         raise ValueError(f"labels must be all numbers or all strings, but are {[str(x.dtype) for x in arrays]}")
-    labels, places = np.unique(np.concatenate(arrays), return_inverse=True)
+    labels, places = _ranked(arrays)
     if "f" in kinds and not (np.isfinite(labels).all() and (labels == labels.round()).all()):
         raise ValueError("labels must be whole numbers, but these are continuous")
-    return labels.tolist(), _C.from_numpy(places).split(len(arrays[0]))
+    return labels.tolist(), places
 
 
 def _measure(metric: Metric, output: Tensor, target: Tensor) -> Any:
