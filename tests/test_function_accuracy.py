@@ -184,6 +184,22 @@ def test_a_float32_power_is_rounded_almost_correctly(points):
     assert (10 ** rushlight.arange(11.0)).tolist() == [10**k for k in range(11)]
 
 
+@pytest.mark.parametrize(("dtype", "lowest"), [("float32", -80), ("float64", -700)])
+@pytest.mark.parametrize("name", ["silu", "mish", "softplus"])
+def test_activations_and_their_gradients_keep_their_digits(name, dtype, lowest):
+    x = np.concatenate([np.linspace(lowest, 90, 3001), np.linspace(-5, 5, 2001), [1e30]]).astype(dtype)
+    results = []
+    for library, own_dtype in ((rushlight, dtype), (torch, "float64")):
+        tensor = to_framework(library, x, own_dtype).requires_grad_()
+        result = getattr(library.nn.functional, name)(tensor)
+        result.sum().backward()
+        results.append((result.detach().numpy(), tensor.grad.numpy()))
+    unit = np.finfo(dtype).eps
+    np.testing.assert_allclose(results[0][0], results[1][0], rtol=6 * unit)
+    # The gradients cross zero near -1.2.
+    assert (np.abs(results[0][1] - results[1][1]) <= 16 * unit * (np.abs(results[1][1]) + (np.abs(x + 1) < 1))).all()
+
+
 def test_gelu_keeps_its_digits_in_the_negative_tail():
     x = np.linspace(-12.4, 12.4, 20_001).astype(np.float32)
     exact = x * torch.special.erfc(to_framework(torch, -x, "float64") / 2**0.5).numpy() / 2

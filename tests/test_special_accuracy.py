@@ -52,8 +52,43 @@ def test_functions_of_one_number(name):
     assert_close(name, *FUNCTIONS[name], tolerance=1e-10 if name == "airy_ai" else 1e-12)
 
 
+# Dense enough to meet every polynomial, in an order that mixes them within vectors. Those that cross zero are held to
+# an absolute error.
+RANGES = {
+    **{f"bessel_j{n}": (lambda x, n=n: mpmath.besselj(n, x), -12, 12, 2e-15) for n in (0, 1)},
+    **{f"bessel_y{n}": (lambda x, n=n: mpmath.bessely(n, x), 0, 12, 2e-15) for n in (0, 1)},
+    **{f"i{n}e": (scaled(mpmath.besseli, n, -1), -20, 20, 0) for n in (0, 1)},
+    **{f"modified_bessel_k{n}": (lambda x, n=n: mpmath.besselk(n, x), 0, 5, 0) for n in (0, 1)},
+    "airy_ai": (mpmath.airyai, -9, 6, 4e-15),
+    "erfcx": (FUNCTIONS["erfcx"][0], -5, 40, 0),
+    "ndtr": (mpmath.ncdf, -35, 8, 0),
+    "log_ndtr": (FUNCTIONS["log_ndtr"][0], -9, 9, 0),
+    "digamma": (mpmath.digamma, -40, 15, 1e-13),
+}
+
+
+@pytest.mark.parametrize("name", RANGES)
+def test_the_last_digits_over_a_range(name):
+    exact, low, high, floor = RANGES[name]
+    x = np.random.default_rng(0).uniform(low, high, 67)
+    got = to_numpy(getattr(special, name)(to_framework(rushlight, x)))
+    with mpmath.workdps(20):
+        np.testing.assert_allclose(got, [float(exact(mpmath.mpf(point))) for point in x], rtol=1e-14, atol=floor)
+    alone = [getattr(special, name)(to_framework(rushlight, np.full(16, point)))[0].item() for point in x]
+    np.testing.assert_array_equal(got, alone)
+
+
+@pytest.mark.parametrize("order", [1, 2, 3, 7, 8])
+def test_polygamma(order):
+    x = np.array([1e-20, 0.3, 1, 4.7, 10.9, 11.1, 16.9, 17.1, 90.2, 1e12, -1e-3, -0.3, -7.25, -31.9, -32.1])
+    got = to_numpy(special.polygamma(order, to_framework(rushlight, x)))
+    np.testing.assert_allclose(got, [float(mpmath.psi(order, point)) for point in x], rtol=1e-13)
+
+
 def test_ndtri_inverts_the_distribution_function():
-    levels = np.array([5e-324, 1e-300, 1e-20, 1e-3, 0.2, 0.2499, 0.25, 0.5 - 1e-12, 0.6, 0.76, 1 - 1e-15])
+    levels = np.array(
+        [5e-324, 1e-300, 1e-20, 1e-3, 0.0059, 0.0061, 0.2, 0.2499, 0.25, 0.5 - 1e-12, 0.6, 0.76, 1 - 1e-15]
+    )
     for level, x in zip(levels, to_numpy(special.ndtri(to_framework(rushlight, levels))), strict=True):
         assert abs((mpmath.ncdf(x) - mpmath.mpf(level)) / mpmath.npdf(x) / x) < 1e-14
 

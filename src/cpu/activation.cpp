@@ -1,3 +1,8 @@
+// On x86, GCC only interleaves the vectors that go abreast if it is asked to.
+#ifndef __clang__
+#pragma GCC optimize("schedule-insns", "sched-pressure", "fp-contract=off")
+#endif
+
 #include "ops/activation.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -18,19 +23,19 @@ struct Normal {
   Pack<T> bell;
 };
 
-// Through erfc, because 1 + erf cancels for negative x.
+// From the tail, because 1 + erf cancels for negative x.
 HWY_INLINE Normal<double> standard_normal(Pack<double> x) {
-  return {0.5 * erfc(x * (-1 / std::numbers::sqrt2)), exp(-0.5 * x * x)};
+  const Pack<double> bell = exp(-0.5 * x * x);
+  const Pack<double> tail = 0.5 * bell * double_precision::scaled_erfc(abs(x) * (1 / std::numbers::sqrt2));
+  return {select(x < 0, tail, 1 - tail), bell};
 }
 
 HWY_INLINE Normal<float> standard_normal(Pack<float> x) {
   using namespace single_precision;
-  // Beyond this the tail is below 4e-36 and counts as 0, so that nothing here is subnormal.
-  const auto is_far = abs(x) > 12.5;
-  const Floats size = select(is_far, 0, abs(x));
-  const auto [exponent, excess] = exponential(-0.5 * size * size);
-  const Floats scale = select(is_far, 0, power_of_two(exponent));
-  const Floats bell = mul_add(excess, scale, scale);
+  // The scale is 0 here, so that the far tail is not subnormal.
+  const Floats size = lesser(13.26, abs(x));
+  const Power decay = power_of_e<127, -2>(size * size);
+  const Floats bell = decay.fraction * decay.scale();
   // A minimax fit of the tail over the bell, within 3e-7 of it after rounding.
   const Floats t = 3 / (size + 3);
   const Floats tail = bell * t *
@@ -38,6 +43,11 @@ HWY_INLINE Normal<float> standard_normal(Pack<float> x) {
                                  -0.301644117, 0.144619077, -0.0259152986);
   return {select(x < 0, tail, 1 - tail), bell};
 }
+
+// Four make these long formulas a tenth to a fifth quicker than one on Zen 3.
+template <class Formula>
+  requires(Formula::kIsLong && kFusesMultiplyAdd)
+inline constexpr size_t kVectorsAbreast<Formula> = 4;
 
 #include "ops/formulas/activation.h"
 

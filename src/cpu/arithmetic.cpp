@@ -24,7 +24,7 @@ struct WithUnitAlpha {
 template <class Formula>
 void implement_sum(const Op& op) {
   static const BlockFunctions plain = compile_formula<WithUnitAlpha<Formula>, Domain::All, Widths::Every>(op);
-  BlockFunctions functions = compile_formula<Formula>(op);
+  BlockFunctions functions = compile_formula<Formula, Domain::All, Widths::Numbers>(op);
   functions.shortcut = [](Args args) { return args[2].as<double>() == 1 ? &plain : nullptr; };
   implement_pointwise(op, functions);
 }
@@ -38,7 +38,16 @@ struct ClampToNumbers {
 
 /// Bounds that are not NaN take a third of the instructions.
 void implement_clamp() {
-  static const BlockFunctions plain = compile_formula<ClampToNumbers, Domain::All, Widths::Numbers>(ops::clamp_between);
+  static const BlockFunctions plain = []() HWY_ATTR {
+    const Op& op = ops::clamp_between;
+    BlockFunctions functions = compile_formula<ClampToNumbers, Domain::All, Widths::Numbers>(op);
+    // Loading both bounds at each step would leave too few loads in flight to keep up with memory.
+    const std::make_index_sequence<3> inputs;
+    functions.float64 = block_function<ClampToNumbers, double, true>(op, inputs);
+    functions.int64 = block_function<ClampToNumbers, int64_t, true>(op, inputs);
+    functions.int32 = block_function<ClampToNumbers, int32_t, true>(op, inputs);
+    return functions;
+  }();
   BlockFunctions functions = compile_formula<Clamp>(ops::clamp_between);
   functions.shortcut = [](Args args) {
     const auto is_ordered = [](const Value& bound) { return bound.is_number() && !std::isnan(bound.as<double>()); };

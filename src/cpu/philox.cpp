@@ -38,14 +38,16 @@ HWY_INLINE Pack<float> as_signed_number(Words words) {
 }
 
 void write_normals(const uint32_t* words, float* normals, int64_t count) {
+  constexpr bool kFuses = false;  // so that the bits are the same on every processor
   for (int64_t i = 0; i < count; i += 2 * Words::kLanes) {
     Words first;
     Words second;
     hn::LoadInterleaved2(Words::Tag(), words + i, first.raw, second.raw);
     // The half keeps the logarithm finite.
-    const Pack<float> radius = sqrt(-2 * log((as_signed_number(hn::ShiftRight<1>(first.raw)) + 0.5) * 0x1p-31));
+    const Pack<float> radius = sqrt(-2 * log<kFuses>((as_signed_number(hn::ShiftRight<1>(first.raw)) + 0.5) * 0x1p-31));
     const Pack<float> angle = as_signed_number(second) * (std::numbers::pi * 0x1p-31);
-    hn::StoreInterleaved2((radius * cos(angle)).raw, (radius * sin(angle)).raw, Pack<float>::Tag(), normals + i);
+    hn::StoreInterleaved2((radius * cos<kFuses>(angle)).raw, (radius * sin<kFuses>(angle)).raw, Pack<float>::Tag(),
+                          normals + i);
   }
 }
 

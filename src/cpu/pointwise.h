@@ -15,6 +15,8 @@ struct BlockFunctions {
   BlockFunction int64 = nullptr;
   /// Optional, for operands that fit them.
   BlockFunction int32 = nullptr;
+  BlockFunction int16 = nullptr;
+  BlockFunction int8 = nullptr;
   BlockFunction uint8 = nullptr;
   BlockFunction boolean = nullptr;
   BlockFunction float16 = nullptr;

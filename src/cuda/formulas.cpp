@@ -39,7 +39,7 @@ Variable write(List<Variable> operands) {
 // The lists of formulas are written in these terms. Widths and costs mean nothing here: a GPU's compiler narrows
 // integers by itself, and its work is never too little to share.
 enum class Domain : uint8_t { All, Floating, Integer };
-enum class Widths : uint8_t { None, Int32, Integers, Numbers, Every };
+enum class Widths : uint8_t { None, Int32, Halves, Integers, Numbers, Every };
 constexpr int64_t kVectorFunctionCost = 1;
 
 template <class Formula, Domain Types = Domain::All, Widths = Widths::None>

@@ -148,7 +148,13 @@ const Op hardsigmoid{{
     .signature = "hardsigmoid(Tensor input)",
     .traits = kFunctional | InPlace,
     .saves = "input",
-    .gradient = [](const Tensor& grad, const Tensor& input) { return where(abs(input) < 3, grad / 6, 0); },
+    .gradient = [](const Tensor& grad, const Tensor& input) { return hardsigmoid_backward(grad, input); },
+}};
+
+const Op hardsigmoid_backward{{
+    .signature = "_hardsigmoid_backward(Tensor grad, Tensor input)",
+    .traits = kFunctional,
+    .composite = [](const Tensor& grad, const Tensor& input) { return where(abs(input) < 3, grad / 6, 0); },
 }};
 
 const Op hardswish{{
@@ -242,8 +248,15 @@ const Op elu_in_place{{
     .gradient =
         [](const Backward& b, const Tensor& /*input*/, double alpha, double scale, double input_scale) {
           check_sign_survives(alpha * scale * input_scale);
-          return b.grad() * where(b.result() <= 0, (b.result() + alpha * scale) * input_scale, scale);
+          return elu_result_backward(b.grad(), b.result(), alpha * scale, scale, input_scale);
         },
+}};
+
+const Op elu_result_backward{{
+    .signature = "_elu_result_backward(Tensor grad, Tensor result, float depth, float scale, float input_scale)",
+    .traits = kFunctional,
+    .composite = [](const Tensor& grad, const Tensor& result, double depth, double scale,
+                    double input_scale) { return grad * where(result <= 0, (result + depth) * input_scale, scale); },
 }};
 
 const Op elu_backward{{
@@ -349,7 +362,14 @@ const Op softplus{{
     .signature = "softplus(Tensor input, float beta=1, float threshold=20)",
     .traits = kFunctional | CastsFloat32OnGpu,
     .saves = "input",
-    .gradient =
+    .gradient = [](const Tensor& grad, const Tensor& input, double beta,
+                   double limit) { return softplus_backward(grad, input, beta, limit); },
+}};
+
+const Op softplus_backward{{
+    .signature = "_softplus_backward(Tensor grad, Tensor input, float beta, float threshold)",
+    .traits = kFunctional,
+    .composite =
         [](const Tensor& grad, const Tensor& input, double beta, double limit) {
           const Tensor scaled = beta == 1 ? input : input * beta;
           return where(scaled > limit, grad, grad * sigmoid(scaled));
@@ -364,8 +384,20 @@ const Op logsigmoid{{
 
 const Op mish{{
     .signature = "mish(Tensor input)",
-    .traits = InPlace | Internal,
+    .traits = kFunctional | InPlace,
+    .saves = "input",
+    .gradient = [](const Tensor& grad, const Tensor& input) { return mish_backward(grad, input); },
     .composite = [](const Tensor& input) { return input * tanh(softplus(input, 1, kNoThreshold)); },
+}};
+
+const Op mish_backward{{
+    .signature = "_mish_backward(Tensor grad, Tensor input)",
+    .traits = kFunctional,
+    .composite =
+        [](const Tensor& grad, const Tensor& x) {
+          const Tensor gate = tanh(softplus(x, 1, kNoThreshold));
+          return grad * (gate + x * sigmoid(x) * (1 - gate * gate));
+        },
 }};
 
 const Op softsign{{

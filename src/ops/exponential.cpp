@@ -30,6 +30,7 @@ Tensor base_gradient(const Tensor& grad, const Tensor& base, const Value& expone
 
 Tensor exponent_gradient(const Tensor& grad, const Value& base, const Tensor& exponent, const Tensor& result) {
   const Tensor x = base.is_tensor() ? to_dtype(base, grad.dtype()) : full(Ints(), base, compute_dtype(grad.dtype()));
+  if (base.is_number() && !base.names_complex() && base.as<double>() != 0) return grad * (result * log(x));
   return grad * where(logical_and(eq(x, 0), real(exponent) >= 0), 0, result * log(x));
 }
 

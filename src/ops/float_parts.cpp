@@ -17,7 +17,7 @@ const Op signbit{{
         [](const Tensor& input) {
           if (!is_floating(input.dtype()))
             return info(input.dtype()).is_signed ? input < 0 : zeros_like(input, DType::Bool);
-          return copysign(ones(Dims(), input.dtype(), input.device()), input.alias()) < 0;
+          return has_sign_bit(input);
         },
 }};
 

@@ -21,7 +21,7 @@ std::map<std::pair<const Op*, DeviceType>, PackedForm (*)(Args)> packed_forms;
 const Op* find_activation(std::string_view name) {
   static constexpr std::array kActivations{&relu,      &hardtanh, &clamp_min, &clamp_max,  &clamp_between, &leaky_relu,
                                            &elu,       &silu,     &hardswish, &exact_gelu, &tanh_gelu,     &hardsigmoid,
-                                           &threshold, &sigmoid,  &tanh,      &softplus};
+                                           &threshold, &sigmoid,  &tanh,      &softplus,   &mish};
   const auto* found = std::ranges::find(kActivations, name, &Op::name);
   return found != kActivations.end() ? *found : nullptr;
 }

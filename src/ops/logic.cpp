@@ -12,6 +12,7 @@ namespace rushlight::ops {
 namespace {
 
 constexpr uint32_t kComparison = Pointwise | BoolResult | InPlace;
+constexpr uint32_t kLogical = kComparison | IgnoresSign | NoGradient;
 constexpr uint32_t kBitwise = Pointwise | IntegerOnly | InPlace;
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
@@ -142,29 +143,36 @@ const Op isfinite{{
 const Op logical_not{{
     .signature = "logical_not(Tensor input)",
     .doc = "Which elements are zero.",
-    .traits = InPlace,
+    .traits = kLogical,
     .composite = [](const Tensor& input) { return eq(input, false); },
 }};
 
 const Op logical_and{{
     .signature = "logical_and(Tensor input, Tensor other)",
     .doc = "Where both are non-zero.",
-    .traits = InPlace,
+    .traits = kLogical,
     .composite = [](const Tensor& input, const Tensor& other) { return bitwise_and(truth(input), truth(other)); },
 }};
 
 const Op logical_or{{
     .signature = "logical_or(Tensor input, Tensor other)",
     .doc = "Where either is non-zero.",
-    .traits = InPlace,
+    .traits = kLogical,
     .composite = [](const Tensor& input, const Tensor& other) { return bitwise_or(truth(input), truth(other)); },
 }};
 
 const Op logical_xor{{
     .signature = "logical_xor(Tensor input, Tensor other)",
     .doc = "Where exactly one is non-zero.",
-    .traits = InPlace,
+    .traits = kLogical,
     .composite = [](const Tensor& input, const Tensor& other) { return bitwise_xor(truth(input), truth(other)); },
+}};
+
+const Op has_sign_bit{{
+    .signature = "_signbit(Tensor input)",
+    .traits = Pointwise | BoolResult | FloatOnly | NoGradient | Internal,
+    .composite =
+        [](const Tensor& input) { return copysign(ones(Dims(), input.dtype(), input.device()), input.alias()) < 0; },
 }};
 
 const Op bitwise_not{{

@@ -155,7 +155,9 @@ const Op erfcx{{
 const Op ndtr{{
     .signature = "ndtr(Tensor input)",
     .doc = "The standard normal distribution function.",
-    .traits = Internal,
+    .traits = kSpecial,
+    .saves = "input",
+    .gradient = [](const Tensor& grad, const Tensor& x) { return grad * (inv_sqrtpi / sqrt2 * exp(-0.5 * x * x)); },
     .composite =
         [](const Tensor& input) {
           return in_floating_point(input, [](const Tensor& x) { return 0.5 * erfc(x * (-1 / sqrt2)); });

@@ -22,12 +22,22 @@ enum class Domain : uint8_t { All, Floating, Integer };
 /// The narrower types that it is compiled for too, because converting them would cost more than the formula does.
 /// In a narrow integer it must give what it would give in int64 and then wrap.
 enum class Widths : uint8_t {
-  None,
-  Int32,
-  Integers,  ///< int32, uint8 and bool
-  Numbers,   ///< int32, uint8 and the 16-bit floats
-  Every,
+  None = 0,
+  Int32 = 1,
+  Halves = 2,    ///< the 16-bit floats
+  Integers = 5,  ///< int32, int16, int8, uint8 and bool
+  Numbers = 7,   ///< all but bool
+  Every = 15,
 };
+
+constexpr bool includes(Widths whole, Widths part) {
+  return (static_cast<uint32_t>(whole) & static_cast<uint32_t>(part)) == static_cast<uint32_t>(part);
+}
+
+/// How many vectors of floats a formula is given at a time. A long one runs quicker if the compiler interleaves
+/// several.
+template <class Formula>
+inline constexpr size_t kVectorsAbreast = 1;
 
 template <class Result, class... Parameters>
 std::index_sequence_for<Parameters...> parameter_indices(Result (*)(Parameters...));
@@ -53,12 +63,13 @@ HWY_NOINLINE void evaluate_rest(BlockFunction function, std::array<const void*, 
 template <class Formula, class T, size_t... Input>
 HWY_INLINE void evaluate_step(const std::array<const T*, sizeof...(Input)>& from, uint32_t repeated, T* to) {
   if constexpr (is_16_bit_float<T>) {
-    using V = Pack<float>;
-    const auto load = [&](size_t input, int64_t offset) HWY_ATTR {
-      return ((repeated >> input) & 1U) != 0 ? V::load(reinterpret_cast<const float*>(from[input]))
-                                             : load_widened(from[input] + offset);
+    const auto load = [&](size_t input) HWY_ATTR -> WidenedPair {
+      if (((repeated >> input) & 1U) == 0) return load_pair(from[input]);
+      const auto number = Pack<float>::load(reinterpret_cast<const float*>(from[input]));
+      return {number, number};
     };
-    store_narrowed(to, Formula::apply(load(Input, 0)...), Formula::apply(load(Input, V::kLanes)...));
+    const std::array<WidenedPair, sizeof...(Input)> pairs{load(Input)...};
+    store_pair(to, {Formula::apply(pairs[Input].first...), Formula::apply(pairs[Input].second...)});
   } else if constexpr (std::is_same_v<T, bool>) {
     // Memory from outside may hold any byte where a bool belongs.
     using V = Pack<uint8_t>;
@@ -67,6 +78,13 @@ HWY_INLINE void evaluate_step(const std::array<const T*, sizeof...(Input)>& from
   } else {
     Formula::apply(Pack<T>::load(from[Input])...).store(to);
   }
+}
+
+/// All are computed before the first is stored, as the compiler cannot move a load above a store that may alias it.
+template <class T, class Next, size_t... Vector>
+HWY_INLINE void store_abreast(T* to, const Next& next, std::index_sequence<Vector...> /*vectors*/) {
+  const std::array results{(static_cast<void>(Vector), next())...};
+  (results[Vector].store(to + Vector * Pack<T>::kLanes), ...);
 }
 
 /// With `HoistsNumbers`, there is a second loop for when all inputs but the first are repeated, which keeps them in
@@ -81,7 +99,17 @@ HWY_FLATTEN void evaluate(const void* const* inputs, uint32_t repeated, void* ou
   T* to = static_cast<T*>(output);
   // The pointers are parameters: GCC would keep an array of them in a vector, and unpack it at every step.
   const auto sweep = [&](uint32_t fixed, auto... from) HWY_ATTR {
-    for (int64_t i = 0; i != whole; i += kStep) {
+    int64_t i = 0;
+    if constexpr (std::is_same_v<T, float> && kVectorsAbreast<Formula> > 1) {
+      const auto next = [&]() HWY_ATTR {
+        const Pack<T> result = Formula::apply(Pack<T>::load(from)...);
+        ((from += ((fixed >> Input) & 1U) != 0 ? 0 : kStep), ...);
+        return result;
+      };
+      for (; i + kStep * int64_t{kVectorsAbreast<Formula>} <= whole; i += kStep * kVectorsAbreast<Formula>)
+        store_abreast(to + i, next, std::make_index_sequence<kVectorsAbreast<Formula>>());
+    }
+    for (; i != whole; i += kStep) {
       evaluate_step<Formula, T, Input...>({from...}, fixed, to + i);
       ((from += ((fixed >> Input) & 1U) != 0 ? 0 : kStep), ...);
     }
@@ -113,19 +141,26 @@ BlockFunctions compile_formula(const Op& op, int64_t cost = 1) {
   using Inputs = decltype(parameter_indices(&Formula::template apply<Pack<float>>));
   // On the x86 baseline, which few processors are left with, they are not worth the time to compile.
   constexpr Widths kNarrow = HWY_TARGET == HWY_SSE2 ? Widths::None : Narrow;
+  // Only functions of a few numbers are often called with one tensor.
+  constexpr bool kHoists = includes(kNarrow, Widths::Numbers) && Inputs::size() <= 3;
   BlockFunctions functions{.cost = cost};
   if constexpr (Types != Domain::Integer) {
-    functions.float32 = block_function<Formula, float, kNarrow >= Widths::Numbers>(op, Inputs());
+    functions.float32 = block_function<Formula, float, kHoists>(op, Inputs());
     functions.float64 = block_function<Formula, double>(op, Inputs());
-    if constexpr (kNarrow >= Widths::Numbers) {
-      functions.bfloat16 = block_function<Formula, BFloat16>(op, Inputs());
+    if constexpr (includes(kNarrow, Widths::Halves)) {
+      functions.bfloat16 = block_function<Formula, BFloat16, kHoists>(op, Inputs());
       if constexpr (kHasVectorForm<Half>) functions.float16 = block_function<Formula, Half>(op, Inputs());
     }
   }
   if constexpr (Types != Domain::Floating) {
     functions.int64 = block_function<Formula, int64_t>(op, Inputs());
-    if constexpr (kNarrow >= Widths::Int32) functions.int32 = block_function<Formula, int32_t>(op, Inputs());
-    if constexpr (kNarrow >= Widths::Integers) functions.uint8 = block_function<Formula, uint8_t>(op, Inputs());
+    if constexpr (includes(kNarrow, Widths::Int32))
+      functions.int32 = block_function < Formula, int32_t, kHoists && Types == Domain::Integer > (op, Inputs());
+    if constexpr (includes(kNarrow, Widths::Integers)) {
+      functions.int16 = block_function<Formula, int16_t, kHoists>(op, Inputs());
+      functions.int8 = block_function<Formula, int8_t, kHoists>(op, Inputs());
+      functions.uint8 = block_function<Formula, uint8_t, kHoists>(op, Inputs());
+    }
     if constexpr (kNarrow == Widths::Integers || kNarrow == Widths::Every)
       functions.boolean = block_function<Formula, bool>(op, Inputs());
   }

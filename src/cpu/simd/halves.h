@@ -36,20 +36,54 @@ HWY_INLINE void store_narrowed(Half* to, Pack<float> lower, Pack<float> upper) {
   hn::StoreU(hn::DemoteTo(halves, upper.raw), halves, reinterpret_cast<hwy::float16_t*>(to + Pack<float>::kLanes));
 }
 
+/// Rounding to bfloat16 could carry a NaN's payload into its exponent.
+HWY_INLINE void settle_nans(Pack<float>& a, Pack<float>& b) {
+  if (HWY_LIKELY(hn::AllFalse(Pack<float>::Tag(), hn::IsEitherNaN(a.raw, b.raw)))) return;
+  a = select(is_nan(a), std::numeric_limits<float>::quiet_NaN(), a);
+  b = select(is_nan(b), std::numeric_limits<float>::quiet_NaN(), b);
+}
+
 HWY_INLINE void store_narrowed(BFloat16* to, Pack<float> lower, Pack<float> upper) {
   using V = Pack<float>;
   using Bits = Pack<int32_t>;
-  if (HWY_UNLIKELY(!hn::AllFalse(V::Tag(), hn::IsEitherNaN(lower.raw, upper.raw)))) {
-    // Rounding could carry a NaN's payload into its exponent.
-    lower = select(is_nan(lower), std::numeric_limits<float>::quiet_NaN(), lower);
-    upper = select(is_nan(upper), std::numeric_limits<float>::quiet_NaN(), upper);
-  }
+  settle_nans(lower, upper);
   const auto rounded = [](V x) HWY_ATTR {
     const Bits bits = hn::BitCast(Bits::Tag(), x.raw);
     return hn::ShiftRight<16>((bits + 0x7fff + (Bits(hn::ShiftRight<16>(bits.raw)) & 1)).raw);
   };
   const hn::Repartition<int16_t, V::Tag> halves;
   hn::StoreU(hn::OrderedDemote2To(halves, rounded(lower), rounded(upper)), halves, reinterpret_cast<int16_t*>(to));
+}
+
+/// The elements of one vector of 16-bit floats, in an order that only `store_pair` relies on.
+struct WidenedPair {
+  Pack<float> first;
+  Pack<float> second;
+};
+
+HWY_INLINE WidenedPair load_pair(const Half* from) {
+  return {load_widened(from), load_widened(from + Pack<float>::kLanes)};
+}
+
+HWY_INLINE void store_pair(Half* to, WidenedPair pair) { store_narrowed(to, pair.first, pair.second); }
+
+/// The even elements and the odd ones, because then none has to cross to another lane.
+HWY_INLINE WidenedPair load_pair(const BFloat16* from) {
+  const Pack<float>::Tag floats;
+  const Pack<uint32_t> both = hn::BitCast(Pack<uint32_t>::Tag(), Pack<uint16_t>::load(&from->bits).raw);
+  return {hn::BitCast(floats, hn::ShiftLeft<16>(both.raw)), hn::BitCast(floats, (both & 0xffff0000).raw)};
+}
+
+HWY_INLINE void store_pair(BFloat16* to, WidenedPair pair) {
+  using Words = Pack<int16_t>;
+  const auto words = [](auto vector) HWY_ATTR { return hn::BitCast(Words::Tag(), vector); };
+  settle_nans(pair.first, pair.second);
+  const auto even = hn::BitCast(Pack<uint32_t>::Tag(), pair.first.raw);
+  const auto odd = hn::BitCast(Pack<uint32_t>::Tag(), pair.second.raw);
+  const Words kept = hn::OddEven(words(odd), words(hn::ShiftRight<16>(even)));
+  const Words dropped = hn::OddEven(words(hn::ShiftLeft<16>(odd)), words(even));
+  const Condition<int16_t> rounds_up = ((dropped ^ INT16_MIN) | (kept & 1)) > 0;
+  (kept - hn::VecFromMask(Words::Tag(), rounds_up.raw)).store(reinterpret_cast<int16_t*>(to));
 }
 
 }  // namespace rushlight::cpu::HWY_NAMESPACE

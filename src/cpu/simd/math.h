@@ -52,9 +52,33 @@ struct Exponential {
   }
 };
 
-/// e^x - 1 by its series, for |x| up to ln 2 / 2.
-HWY_INLINE Floats small_expm1(Floats x) {
-  return mul_add(x * x, polynomial(x, 1. / 2, 1. / 6, 1. / 24, 1. / 120, 1. / 720, 1. / 5040), x);
+/// (e^y - 1 - y) / x² at y = x / Divisor, for |y| up to ln 2 / 2: a minimax fit, which gives e^y within 4e-9.
+template <int Divisor = 1>
+HWY_INLINE Floats curvature(Floats x) {
+  constexpr double kFactor = 1. / Divisor;
+  constexpr double kSquare = kFactor * kFactor;
+  return polynomial(x, 0.49999994 * kSquare, 0.166665196 * kSquare * kFactor, 0.0416683927 * kSquare * kSquare,
+                    0.00836878084 * kSquare * kSquare * kFactor, 0.00138144672 * kSquare * kSquare * kSquare);
+}
+
+HWY_INLINE Floats small_expm1(Floats x) { return mul_add(x * x, curvature(x), x); }
+
+/// The number 2^exponent * fraction, where the fraction is between √½ and √2.
+struct Power {
+  Bits biased;  ///< the exponent plus a bias, in the low bits
+  Floats fraction;
+
+  /// 2^(exponent + bias - 127), which is 0 if the sum is 0, and infinite if it is 255.
+  HWY_INLINE Floats scale() const { return from_bits(hn::ShiftLeft<23>(biased.raw)); }
+};
+
+/// e^(x / Divisor), where the divisor is a power of two with either sign.
+template <int Bias, int Divisor = 1>
+HWY_INLINE Power power_of_e(Floats x) {
+  const Floats shifted = mul_add(x, std::numbers::log2e / Divisor, kRounder + Bias);
+  const Floats whole = shifted - (kRounder + Bias);
+  const Floats rest = mul_add(whole, -kLn2Low * Divisor, mul_add(whole, -kLn2High * Divisor, x));
+  return {bits_of(shifted), mul_add(mul_add(curvature<Divisor>(rest), rest, 1. / Divisor), rest, 1)};
 }
 
 /// e^x for x from -104 to 89.
@@ -70,34 +94,56 @@ struct Logarithm {
   Floats of_fraction;
 };
 
-// This and `shifted_sine` fuse no multiplication, so that normal random numbers have the same bits on every processor.
+/// a * b + c. Unless it `Fuses`, the bits are the same on every processor.
+template <bool Fuses>
+HWY_INLINE Floats step(Floats a, Floats b, Floats c) {
+  return Fuses ? mul_add(a, b, c) : a * b + c;
+}
+
+template <bool Fuses, class... Higher>
+HWY_INLINE Floats series(Floats x, double constant, Higher... higher) {
+  if constexpr (sizeof...(Higher) == 0) {
+    return constant;
+  } else {
+    return step<Fuses>(series<Fuses>(x, higher...), x, constant);
+  }
+}
+
+template <bool Fuses = true>
 HWY_INLINE Logarithm logarithm(Floats x) {
-  const auto is_subnormal = x < std::numeric_limits<float>::min();
-  const Bits bits = bits_of(select(is_subnormal, x * 0x1p23, x));
+  constexpr float kSmallest = std::numeric_limits<float>::min();
+  const auto is_subnormal = x < kSmallest;
+  const bool is_ordinary = in_every_lane((x >= kSmallest) & (x < kInfinity));
+  Bits bits = bits_of(x);
+  if (HWY_UNLIKELY(!is_ordinary)) bits = bits_of(select(is_subnormal, x * 0x1p23, x));
   // Counting from the bits of √½ leaves a fraction between that and √2.
   const Bits exponent = hn::ShiftRight<23>((bits - bits_of(std::numbers::sqrt2 / 2)).raw);
   const Floats excess = from_bits(bits - hn::ShiftLeft<23>(exponent.raw)) - 1;
   // log(1 + excess) = 2 atanh(s), whose leading term 2 s is excess - s * excess.
   const Floats s = excess / (excess + 2);
   const Floats z = s * s;
-  const Floats series = excess - s * (excess - z * (2. / 3 + z * (2. / 5 + z * (2. / 7 + z * (2. / 9)))));
+  const Floats lack = step<Fuses>(z, series<Fuses>(z, 2. / 3, 2. / 5, 2. / 7, 2. / 9), -excess);
+  const Logarithm result{hn::ConvertTo(Floats::Tag(), exponent.raw), step<Fuses>(s, lack, excess)};
+  if (HWY_LIKELY(is_ordinary)) return result;
   const Floats special = select(x == 0, -kInfinity, select(x > 0, x, std::numeric_limits<float>::quiet_NaN()));
-  return {Floats(hn::ConvertTo(Floats::Tag(), exponent.raw)) - select(is_subnormal, 23, 0),
-          select((x > 0) & (x < kInfinity), series, special)};
+  return {result.exponent - select(is_subnormal, 23, 0),
+          select((x > 0) & (x < kInfinity), result.of_fraction, special)};
 }
 
 /// The largest argument of `shifted_sine`: the count of quarter turns must fit 12 bits.
 inline constexpr float kLargestAngle = 6400;
 
 /// sin(x + quarters * π/2).
+template <bool Fuses = true>
 HWY_INLINE Floats shifted_sine(Floats x, int32_t quarters) {
-  const Floats shifted = x * (2 / std::numbers::pi) + kRounder;
+  const Floats shifted = step<Fuses>(x, 2 / std::numbers::pi, kRounder);
   const Floats turns = shifted - kRounder;
   // π/2 in four parts, of which the first three have 12 bits, so that their products are exact.
-  const Floats r = x - turns * 0x1.922p0 + turns * 0x1.2aep-18 + turns * 0x1.deap-31 - turns * 0x1.184698p-44;
+  const Floats rough = step<Fuses>(turns, 0x1.2aep-18, step<Fuses>(turns, -0x1.922p0, x));
+  const Floats r = step<Fuses>(turns, -0x1.184698p-44, step<Fuses>(turns, 0x1.deap-31, rough));
   const Floats z = r * r;
-  const Floats sine = r + r * z * (-1. / 6 + z * (1. / 120 + z * (-1. / 5040 + z * (1. / 362880))));
-  const Floats cosine = 1 + z * (-1. / 2 + z * (1. / 24 + z * (-1. / 720 + z * (1. / 40320 + z * (-1. / 3628800)))));
+  const Floats sine = step<Fuses>(r * z, series<Fuses>(z, -1. / 6, 1. / 120, -1. / 5040, 1. / 362880), r);
+  const Floats cosine = series<Fuses>(z, 1, -1. / 2, 1. / 24, -1. / 720, 1. / 40320, -1. / 3628800);
   const Bits quadrant = bits_of(shifted) + quarters;
   const Condition<float> is_odd{hn::RebindMask(Floats::Tag(), ((quadrant & 1) == 1).raw)};
   return select(is_odd, cosine, sine) ^ from_bits(hn::ShiftLeft<30>((quadrant & 2).raw));
@@ -106,9 +152,14 @@ HWY_INLINE Floats shifted_sine(Floats x, int32_t quarters) {
 }  // namespace single_precision
 
 HWY_INLINE Pack<float> exp(Pack<float> x) {
+  using namespace single_precision;
   // Lanes that vanish compute on 0 instead: masks put many -inf here, and underflow is slow on some processors.
-  const auto vanishes = x < -104;
-  return select(vanishes, 0, single_precision::exponential(select(vanishes, 0, lesser(89, x))).value());
+  const auto vanishes = (x < -104).raw;
+  const auto [biased, fraction] = power_of_e<2 * 127>(hn::IfThenZeroElse(vanishes, lesser(89, x).raw));
+  // In two steps, as the power of two may be out of range when the result is not.
+  const Bits half = Bits(hn::ShiftLeft<22>(biased.raw)) & bits_of(kInfinity);
+  const Floats other_half = from_bits(Bits(hn::ShiftLeft<23>(biased.raw)) - half);
+  return fraction * from_bits(half) * Floats(hn::IfThenZeroElse(vanishes, other_half.raw));
 }
 
 HWY_INLINE Pack<float> exp2(Pack<float> x) {
@@ -126,10 +177,11 @@ HWY_INLINE Pack<float> expm1(Pack<float> x) {
   return select(abs(x) < 0x1p-25, x, 2 * mul_add(half_scale, excess, half_scale - 0.5));
 }
 
+template <bool Fuses = true>
 HWY_INLINE Pack<float> log(Pack<float> x) {
   using namespace single_precision;
-  const auto [exponent, of_fraction] = logarithm(x);
-  return exponent * kLn2High + (exponent * kLn2Low + of_fraction);
+  const auto [exponent, of_fraction] = logarithm<Fuses>(x);
+  return step<Fuses>(exponent, kLn2High, step<Fuses>(exponent, kLn2Low, of_fraction));
 }
 
 HWY_INLINE Pack<float> log2(Pack<float> x) {
@@ -172,6 +224,21 @@ HWY_INLINE Pack<float> in_double(const Function& function, Floats... x) {
   return hn::Combine(Pack<float>::Tag(), hn::DemoteTo(half, upper.raw), hn::DemoteTo(half, lower.raw));
 }
 
+/// The formula of a function of doubles. Floats are widened for `ForFloats`.
+template <auto Function, auto ForFloats = Function, class = decltype(Function)>
+struct InDouble;
+
+template <auto Function, auto ForFloats, class... Others>
+struct InDouble<Function, ForFloats, Pack<double> (*)(Pack<double>, Others...)> {
+  template <class V>
+  static V apply(V x, std::conditional_t<true, V, Others>... others) {
+    if constexpr (std::is_same_v<typename V::Element, float>)
+      return in_double([](auto... wide) HWY_ATTR { return ForFloats(wide...); }, x, others...);
+    else
+      return Function(x, others...);
+  }
+};
+
 HWY_INLINE Pack<float> sinh(Pack<float> x) {
   const Pack<float> rise = expm1(abs(x));
   return or_by_lane(abs(x) < 88, copysign(0.5 * (rise + rise / (rise + 1)), x), std::sinh, x);
@@ -205,10 +272,15 @@ HWY_INLINE Pack<T> atanh(Pack<T> x) {
 }
 
 /// 1 / (1 + e^-x).
-template <class T>
-HWY_INLINE Pack<T> sigmoid(Pack<T> x) {
-  const Pack<T> decay = exp(-abs(x));
+HWY_INLINE Pack<double> sigmoid(Pack<double> x) {
+  const Pack<double> decay = exp(-abs(x));
   return select(x < 0, decay, 1) / (decay + 1);
+}
+
+HWY_INLINE Pack<float> sigmoid(Pack<float> x) {
+  // With both terms of the quotient times 2^-23, the exponential overflows just where the result vanishes.
+  const auto growth = single_precision::power_of_e<127 - 23, -1>(greater(-104.7, lesser(20, x)));
+  return 0x1p-23 / mul_add(growth.fraction, growth.scale(), 0x1p-23);
 }
 
 // The coefficients of the three error functions are minimax fits, with relative errors below 2e-8 before rounding.
@@ -233,7 +305,11 @@ HWY_INLINE Pack<float> erf(Pack<float> x) {
                                       polynomial(x * x, 0.128379166, -0.37612626, 0.112835854, -0.026853811,
                                                  0.00518832775, -0.000801019254, 7.85385782e-05),
                                       x);
-  return in_every_lane(is_central) ? central : select(is_central, central, copysign(1 - erfc(lesser(4, abs(x))), x));
+  // -log erfc, which needs ever fewer digits as erfc vanishes beside 1.
+  const auto tail =
+      single_precision::power_of_e<127, -1>(polynomial(lesser(4, abs(x)) - 1, 1.84960554, 2.63896693, 0.843117641,
+                                                       0.0415034968, -0.00989546065, 0.0018293833, -0.000186379255));
+  return select(is_central, central, copysign(mul_add(-tail.fraction, tail.scale(), 1), x));
 }
 
 HWY_INLINE Pack<float> erfinv(Pack<float> y) {
@@ -248,18 +324,20 @@ HWY_INLINE Pack<float> erfinv(Pack<float> y) {
   return y * select(depth < 4, central, tail);
 }
 
+template <bool Fuses = true>
 HWY_INLINE Pack<float> sin(Pack<float> x) {
   const auto is_moderate = abs(x) <= single_precision::kLargestAngle;
-  const Pack<float> sine = select(x == 0, x, single_precision::shifted_sine(x, 0));
-  return in_every_lane(is_moderate)
+  const Pack<float> sine = select(x == 0, x, single_precision::shifted_sine<Fuses>(x, 0));
+  return HWY_LIKELY(in_every_lane(is_moderate))
              ? sine
              : select(is_moderate, sine, each_lane([](float lane) { return std::sin(lane); }, x));
 }
 
+template <bool Fuses = true>
 HWY_INLINE Pack<float> cos(Pack<float> x) {
   const auto is_moderate = abs(x) <= single_precision::kLargestAngle;
-  const Pack<float> cosine = single_precision::shifted_sine(x, 1);
-  return in_every_lane(is_moderate)
+  const Pack<float> cosine = single_precision::shifted_sine<Fuses>(x, 1);
+  return HWY_LIKELY(in_every_lane(is_moderate))
              ? cosine
              : select(is_moderate, cosine, each_lane([](float lane) { return std::cos(lane); }, x));
 }

@@ -137,6 +137,20 @@ HWY_INLINE Doubles error_tail(Doubles x) {
   return bell.scale * (scaled / exact_sum(x + x, 1)).value();
 }
 
+/// e^(x²) erfc(x) for any x from 0 on, within 3 units in the last place.
+HWY_INLINE Doubles scaled_erfc(Doubles x) {
+  const Doubles finite = lesser(0x1p100, x);
+  const Doubles share = finite / (finite + 4);
+  const Doubles growth =
+      long_polynomial(mul_add(share, 2, -1), 0.46599023725110506, -0.7452324709322313, 0.7759917751374585,
+                      -0.6397976666279759, 0.4377195345559924, -0.2502538645615603, 0.11759313292488205,
+                      -0.04325810182669008, 0.01086263383222094, -0.0007986939974434471, -0.0007168532694100117,
+                      0.0003183402001953982, -1.709443422903628e-05, -3.170425986546388e-05, 9.254856485374614e-06,
+                      2.1638402009218353e-06, -1.5687735703366231e-06, -7.954772485864461e-08, 2.2257010691123648e-07,
+                      -5.588793357392365e-09, -2.7456082397643985e-08, 1.040669836902838e-09, 2.1617716866744936e-09);
+  return mul_add(0.5 * share, growth, 0.5) / (x + 0.5);
+}
+
 }  // namespace double_precision
 
 HWY_INLINE Pack<double> exp(Pack<double> x) {
@@ -230,7 +244,11 @@ HWY_INLINE Pack<double> erf(Pack<double> x) {
   using namespace double_precision;
   const auto is_central = abs(x) < 1;
   Doubles result = central_erf(x);
-  if (!in_every_lane(is_central)) result = select(is_central, result, copysign(1 - error_tail(lesser(6, abs(x))), x));
+  if (!in_every_lane(is_central)) {
+    // Beside 1, the last digits of the tail hardly count.
+    const Doubles size = lesser(6, abs(x));
+    result = select(is_central, result, copysign(mul_add(-exponential(-size * size).value(), scaled_erfc(size), 1), x));
+  }
   return or_by_lane(!is_nan(x), result, std::erf, x);
 }
 

@@ -1,5 +1,4 @@
 // The gamma function's family.
-#include <array>
 #include <cmath>
 #include <numbers>
 
@@ -10,9 +9,6 @@ namespace {
 
 using std::numbers::pi;
 
-/// The Bernoulli numbers B2, B4, ..., B20.
-constexpr std::array kBernoulli{1. / 6,       -1. / 30, 1. / 42,      -1. / 30,     5. / 66,
-                                -691. / 2730, 7. / 6,   -3617. / 510, 43867. / 798, -174611. / 330};
 /// From here on, the asymptotic series in those numbers are right to the last place.
 constexpr double kAsymptotic = 10;
 

@@ -1,4 +1,4 @@
-// The tails of the normal distribution.
+// The quantiles of the normal distribution, for samplers, which need one at a time.
 #include <cmath>
 #include <numbers>
 
@@ -27,23 +27,6 @@ double central_quantile(double excess) {
   return x;
 }
 
-/// Solves for the logarithm, which is nearly a parabola and holds the digits of a subnormal p.
-double tail_quantile(double p) {
-  const double target = std::log(p);
-  double x = -std::sqrt(-2 * target - std::log(-4 * pi * target) * (1 + 0.5 / target));
-  double step = 0;
-  do {
-    const double scaled = erfcx(-x / sqrt2) / 2;
-    const double slope = kPeak / scaled;
-    const double newton = (std::log(scaled) - x * x / 2 - target) / slope;
-    step = newton / (1 + (x + slope) * newton / 2);
-    x -= step;
-  } while (!has_converged(step, x));
-  return x;
-}
-
-}  // namespace
-
 double erfcx(double x) {
   // Beyond this, exp(x²) soon overflows and erfc(x) underflows.
   constexpr double kLargest = 25;
@@ -62,9 +45,22 @@ double erfcx(double x) {
   return std::isinf(product) ? product : product * (1 + std::fma(x, x, -square));
 }
 
-double log_ndtr(double x) {
-  return x < -1 ? std::log(erfcx(-x / sqrt2) / 2) - x / 2 * x : std::log1p(-std::erfc(x / sqrt2) / 2);
+/// Solves for the logarithm, which is nearly a parabola and holds the digits of a subnormal p.
+double tail_quantile(double p) {
+  const double target = std::log(p);
+  double x = -std::sqrt(-2 * target - std::log(-4 * pi * target) * (1 + 0.5 / target));
+  double step = 0;
+  do {
+    const double scaled = erfcx(-x / sqrt2) / 2;
+    const double slope = kPeak / scaled;
+    const double newton = (std::log(scaled) - x * x / 2 - target) / slope;
+    step = newton / (1 + (x + slope) * newton / 2);
+    x -= step;
+  } while (!has_converged(step, x));
+  return x;
 }
+
+}  // namespace
 
 double ndtri(double p) {
   if (!(p > 0 && p < 1)) return p == 0 ? -kInfinity : p == 1 ? kInfinity : kNaN;

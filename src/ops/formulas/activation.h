@@ -42,6 +42,13 @@ struct Hardsigmoid {
   }
 };
 
+struct HardsigmoidBackward {
+  template <class V>
+  static V apply(V grad, V x) {
+    return select(abs(x) < 3, grad / 6, 0);
+  }
+};
+
 struct Hardswish {
   template <class V>
   static V apply(V x) {
@@ -84,7 +91,16 @@ struct EluBackward {
   }
 };
 
+struct EluResultBackward {
+  template <class V>
+  static V apply(V grad, V result, V depth, V scale, V input_scale) {
+    return grad * select(result <= 0, (result + depth) * input_scale, scale);
+  }
+};
+
 struct ExactGelu {
+  static constexpr bool kIsLong = true;
+
   template <class V>
   static V apply(V x) {
     return x * standard_normal(x).probability;
@@ -92,6 +108,8 @@ struct ExactGelu {
 };
 
 struct ExactGeluBackward {
+  static constexpr bool kIsLong = true;
+
   template <class V>
   static V apply(V grad, V x) {
     const auto [probability, bell] = standard_normal(x);
@@ -100,6 +118,8 @@ struct ExactGeluBackward {
 };
 
 struct TanhGelu {
+  static constexpr bool kIsLong = true;
+
   template <class V>
   static V apply(V x) {
     return x * sigmoid(x * polynomial(x * x, ops::kGeluLinear, ops::kGeluCubic));
@@ -107,6 +127,8 @@ struct TanhGelu {
 };
 
 struct TanhGeluBackward {
+  static constexpr bool kIsLong = true;
+
   template <class V>
   static V apply(V grad, V x) {
     const V gate = sigmoid(x * polynomial(x * x, ops::kGeluLinear, ops::kGeluCubic));
@@ -115,6 +137,8 @@ struct TanhGeluBackward {
 };
 
 struct Silu {
+  static constexpr bool kIsLong = true;
+
   template <class V>
   static V apply(V x) {
     return x * sigmoid(x);
@@ -122,6 +146,8 @@ struct Silu {
 };
 
 struct SiluBackward {
+  static constexpr bool kIsLong = true;
+
   template <class V>
   static V apply(V grad, V x) {
     const V gate = sigmoid(x);
@@ -134,6 +160,38 @@ struct Softplus {
   static V apply(V x, V beta, V threshold) {
     const V scaled = x * beta;
     return select(scaled > threshold, x, (Relu::apply(scaled) + log1p(exp(-abs(scaled)))) / beta);
+  }
+};
+
+struct SoftplusBackward {
+  template <class V>
+  static V apply(V grad, V x, V beta, V threshold) {
+    const V scaled = x * beta;
+    return select(scaled > threshold, grad, grad * sigmoid(scaled));
+  }
+};
+
+/// With e = exp(x), tanh(softplus(x)) is e (e + 2) / (e (e + 2) + 2).
+struct Mish {
+  /// From here on that is 1, even in float64.
+  static constexpr double kSaturated = 20;
+
+  template <class V>
+  static V apply(V x) {
+    const V growth = exp(lesser(kSaturated, x));
+    const V rise = growth * (growth + 2);
+    return x * (rise / (rise + 2));
+  }
+};
+
+struct MishBackward {
+  template <class V>
+  static V apply(V grad, V x) {
+    const V growth = exp(lesser(Mish::kSaturated, x));
+    const V rise = growth * (growth + 2);
+    const V share = 1 / (rise + 2);
+    const V slope = select(x < Mish::kSaturated, 4 * (growth * share) * ((growth + 1) * share), 0);
+    return grad * mul_add(x, slope, rise * share);
   }
 };
 
@@ -161,18 +219,20 @@ struct ScaleKept {
 inline void implement_activation_formulas() {
   implement_formula<Relu, Domain::All, Widths::Numbers>(ops::relu);
   implement_formula<Threshold>(ops::threshold);
-  implement_formula<ThresholdBackward, Domain::Floating>(ops::threshold_backward);
-  implement_formula<Hardtanh>(ops::hardtanh);
-  implement_formula<HardtanhBackward, Domain::Floating>(ops::hardtanh_backward);
-  implement_formula<Hardsigmoid, Domain::Floating>(ops::hardsigmoid);
-  implement_formula<Hardswish, Domain::Floating>(ops::hardswish);
-  implement_formula<HardswishBackward, Domain::Floating>(ops::hardswish_backward);
-  implement_formula<LeakyRelu, Domain::Floating>(ops::leaky_relu);
-  implement_formula<LeakyRelu, Domain::Floating>(ops::leaky_relu_in_place);
-  implement_formula<LeakyReluBackward, Domain::Floating>(ops::leaky_relu_backward);
+  implement_formula<ThresholdBackward, Domain::Floating, Widths::Halves>(ops::threshold_backward);
+  implement_formula<Hardtanh, Domain::All, Widths::Halves>(ops::hardtanh);
+  implement_formula<HardtanhBackward, Domain::Floating, Widths::Halves>(ops::hardtanh_backward);
+  implement_formula<Hardsigmoid, Domain::Floating, Widths::Halves>(ops::hardsigmoid);
+  implement_formula<HardsigmoidBackward, Domain::Floating, Widths::Halves>(ops::hardsigmoid_backward);
+  implement_formula<Hardswish, Domain::Floating, Widths::Halves>(ops::hardswish);
+  implement_formula<HardswishBackward, Domain::Floating, Widths::Halves>(ops::hardswish_backward);
+  implement_formula<LeakyRelu, Domain::Floating, Widths::Halves>(ops::leaky_relu);
+  implement_formula<LeakyRelu, Domain::Floating, Widths::Halves>(ops::leaky_relu_in_place);
+  implement_formula<LeakyReluBackward, Domain::Floating, Widths::Halves>(ops::leaky_relu_backward);
   implement_formula<Elu, Domain::Floating>(ops::elu, kVectorFunctionCost);
   implement_formula<Elu, Domain::Floating>(ops::elu_in_place, kVectorFunctionCost);
   implement_formula<EluBackward, Domain::Floating>(ops::elu_backward, kVectorFunctionCost);
+  implement_formula<EluResultBackward, Domain::Floating>(ops::elu_result_backward, 1);
   implement_formula<ExactGelu, Domain::Floating>(ops::exact_gelu, kVectorFunctionCost);
   implement_formula<ExactGeluBackward, Domain::Floating>(ops::exact_gelu_backward, kVectorFunctionCost);
   implement_formula<TanhGelu, Domain::Floating>(ops::tanh_gelu, kVectorFunctionCost);
@@ -180,7 +240,10 @@ inline void implement_activation_formulas() {
   implement_formula<Silu, Domain::Floating>(ops::silu, kVectorFunctionCost);
   implement_formula<SiluBackward, Domain::Floating>(ops::silu_backward, kVectorFunctionCost);
   implement_formula<Softplus, Domain::Floating>(ops::softplus, kVectorFunctionCost);
+  implement_formula<SoftplusBackward, Domain::Floating>(ops::softplus_backward, kVectorFunctionCost);
+  implement_formula<Mish, Domain::Floating>(ops::mish, kVectorFunctionCost);
+  implement_formula<MishBackward, Domain::Floating>(ops::mish_backward, kVectorFunctionCost);
   implement_formula<Hardshrink, Domain::Floating>(ops::hardshrink);
   implement_formula<Softshrink, Domain::Floating>(ops::softshrink);
-  implement_formula<ScaleKept, Domain::Floating>(ops::scale_kept);
+  implement_formula<ScaleKept, Domain::Floating, Widths::Halves>(ops::scale_kept);
 }

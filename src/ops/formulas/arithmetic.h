@@ -176,8 +176,8 @@ inline void implement_arithmetic_formulas() {
   implement_formula<Remainder, Domain::All, Widths::Int32>(ops::remainder, kDividing);
   implement_formula<Neg, Domain::All, Widths::Numbers>(ops::neg);
   implement_formula<Abs, Domain::All, Widths::Numbers>(ops::abs);
-  implement_formula<Sign, Domain::All, Widths::Int32>(ops::sign);
-  implement_formula<Sign, Domain::All, Widths::Int32>(ops::sgn);
+  implement_formula<Sign, Domain::All, Widths::Numbers>(ops::sign);
+  implement_formula<Sign, Domain::All, Widths::Numbers>(ops::sgn);
   implement_formula<Maximum, Domain::All, Widths::Every>(ops::maximum);
   implement_formula<Minimum, Domain::All, Widths::Every>(ops::minimum);
   implement_formula<Maximum, Domain::All, Widths::Every>(ops::clamp_min);
@@ -185,7 +185,7 @@ inline void implement_arithmetic_formulas() {
   implement_formula<Fmax>(ops::fmax);
   implement_formula<Fmin>(ops::fmin);
   implement_formula<Copysign, Domain::Floating>(ops::copysign);
-  implement_formula<Addcmul, Domain::All, Widths::Int32>(ops::addcmul);
-  implement_formula<Addcdiv, Domain::Floating>(ops::addcdiv);
-  implement_formula<Lerp, Domain::Floating>(ops::lerp);
+  implement_formula<Addcmul, Domain::All, Widths::Numbers>(ops::addcmul);
+  implement_formula<Addcdiv, Domain::Floating, Widths::Halves>(ops::addcdiv);
+  implement_formula<Lerp, Domain::Floating, Widths::Halves>(ops::lerp);
 }

@@ -153,6 +153,6 @@ inline void implement_exponential_formulas() {
   implement_formula<XLogY, Domain::Floating>(ops::xlogy, kVectorFunctionCost);
   implement_formula<XLog1pY, Domain::Floating>(ops::xlog1py, kVectorFunctionCost);
   implement_formula<Logit, Domain::Floating>(ops::clamped_logit, kVectorFunctionCost);
-  implement_formula<TanhBackward, Domain::Floating>(ops::tanh_backward);
-  implement_formula<SigmoidBackward, Domain::Floating>(ops::sigmoid_backward);
+  implement_formula<TanhBackward, Domain::Floating, Widths::Halves>(ops::tanh_backward);
+  implement_formula<SigmoidBackward, Domain::Floating, Widths::Halves>(ops::sigmoid_backward);
 }

@@ -56,6 +56,41 @@ struct MaskedFill {
   }
 };
 
+struct LogicalAnd {
+  template <class V>
+  static V apply(V a, V b) {
+    return indicator(!((a == 0) | (b == 0)));
+  }
+};
+
+struct LogicalOr {
+  template <class V>
+  static V apply(V a, V b) {
+    return indicator(!((a == 0) & (b == 0)));
+  }
+};
+
+struct LogicalXor {
+  template <class V>
+  static V apply(V a, V b) {
+    return indicator((a == 0) ^ (b == 0));
+  }
+};
+
+struct LogicalNot {
+  template <class V>
+  static V apply(V x) {
+    return indicator(x == 0);
+  }
+};
+
+struct HasSignBit {
+  template <class V>
+  static V apply(V x) {
+    return indicator(copysign(V(1), x) < 0);
+  }
+};
+
 struct BitwiseAnd {
   template <class V>
   static V apply(V a, V b) {
@@ -94,14 +129,19 @@ struct RightShift {
 };
 
 inline void implement_logic_formulas() {
-  implement_formula<Eq, Domain::All, Widths::Integers>(ops::eq);
-  implement_formula<Ne, Domain::All, Widths::Integers>(ops::ne);
-  implement_formula<Lt, Domain::All, Widths::Integers>(ops::lt);
-  implement_formula<Le, Domain::All, Widths::Integers>(ops::le);
-  implement_formula<Gt, Domain::All, Widths::Integers>(ops::gt);
-  implement_formula<Ge, Domain::All, Widths::Integers>(ops::ge);
-  implement_formula<Where, Domain::All, Widths::Integers>(ops::where);
-  implement_formula<MaskedFill, Domain::All, Widths::Integers>(ops::masked_fill);
+  implement_formula<Eq, Domain::All, Widths::Every>(ops::eq);
+  implement_formula<Ne, Domain::All, Widths::Every>(ops::ne);
+  implement_formula<Lt, Domain::All, Widths::Every>(ops::lt);
+  implement_formula<Le, Domain::All, Widths::Every>(ops::le);
+  implement_formula<Gt, Domain::All, Widths::Every>(ops::gt);
+  implement_formula<Ge, Domain::All, Widths::Every>(ops::ge);
+  implement_formula<Where, Domain::All, Widths::Every>(ops::where);
+  implement_formula<MaskedFill, Domain::All, Widths::Every>(ops::masked_fill);
+  implement_formula<LogicalAnd, Domain::All, Widths::Integers>(ops::logical_and);
+  implement_formula<LogicalOr, Domain::All, Widths::Integers>(ops::logical_or);
+  implement_formula<LogicalXor, Domain::All, Widths::Integers>(ops::logical_xor);
+  implement_formula<LogicalNot, Domain::All, Widths::Every>(ops::logical_not);
+  implement_formula<HasSignBit, Domain::Floating, Widths::Halves>(ops::has_sign_bit);
   implement_formula<BitwiseAnd, Domain::Integer, Widths::Integers>(ops::bitwise_and);
   implement_formula<BitwiseOr, Domain::Integer, Widths::Integers>(ops::bitwise_or);
   implement_formula<BitwiseXor, Domain::Integer, Widths::Integers>(ops::bitwise_xor);

@@ -44,10 +44,10 @@ struct ReplaceNonfinite {
 };
 
 inline void implement_rounding_formulas() {
-  implement_formula<Floor>(ops::floor);
-  implement_formula<Ceil>(ops::ceil);
-  implement_formula<Trunc>(ops::trunc);
-  implement_formula<Round>(ops::round);
+  implement_formula<Floor, Domain::All, Widths::Numbers>(ops::floor);
+  implement_formula<Ceil, Domain::All, Widths::Numbers>(ops::ceil);
+  implement_formula<Trunc, Domain::All, Widths::Numbers>(ops::trunc);
+  implement_formula<Round, Domain::All, Widths::Numbers>(ops::round);
   implement_formula<Frac, Domain::Floating>(ops::frac);
   implement_formula<ReplaceNonfinite, Domain::Floating>(ops::replace_nonfinite);
 }
