@@ -38,6 +38,8 @@ def test_any_strides_and_dimensions_agree_with_numpy(dtype):
             "mean": (tensor.mean(dims, dtype=rushlight.float32), wide.mean(dims).astype(np.float32)),
             "amax": (tensor.amax(dims), wide.max(dims)),
             "amin": (tensor.amin(dims), wide.min(dims)),
+            "aminmax": (rushlight.stack(tensor.aminmax(dim=dims[0])), np.stack([wide.min(dims[0]), wide.max(dims[0])])),
+            "whole aminmax": (rushlight.stack(tensor.aminmax()), [wide.min(), wide.max()]),
             "count_nonzero": (tensor.count_nonzero(dims), np.count_nonzero(wide, dims)),
             "any": ((tensor == 1).any(dims), (wide == 1).any(dims)),
             "all": (tensor.all(dims), wide.all(dims)),
@@ -66,6 +68,30 @@ def test_16_bit_floats_add_up_in_a_wider_type(dtype):
     ones = rushlight.ones(32768, 9, dtype=dtype)
     assert to_numpy(ones.sum(0)).tolist() == [32768] * 9
     assert ones.mean().item() == 1
+
+
+@pytest.mark.parametrize("length", [3, 31, 32, 67, 1000, 9001])
+@pytest.mark.parametrize("dim", [0, 1])
+def test_bfloat16_is_reduced_where_it_lies(length, dim):
+    array = np.random.default_rng(2).integers(-50, 50, (11, length)).astype(np.float64)
+    tensor = rushlight.from_numpy(array).bfloat16()
+    np.testing.assert_array_equal(to_numpy(tensor.sum(dim, dtype=rushlight.float32)), array.sum(dim))
+    np.testing.assert_allclose(to_numpy(tensor.var(dim).float()), array.var(dim, ddof=1), rtol=2**-8)
+    np.testing.assert_allclose(to_numpy(tensor.norm(dim=dim).float()), np.linalg.norm(array, axis=dim), rtol=2**-8)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "float16", "uint8", "int16", "int64"])
+def test_scans_with_any_strides(dtype):
+    rng = np.random.default_rng(3)
+    for _ in range(20):
+        array, tensor = random_view(rng, dtype)
+        dim = int(rng.integers(array.ndim))
+        values, indices = tensor.cummax(dim)
+        np.testing.assert_array_equal(to_numpy(values), np.maximum.accumulate(array, dim))
+        np.testing.assert_array_equal(to_numpy(tensor.gather(dim, indices)), to_numpy(values))
+        totals = rushlight.from_numpy(array.cumsum(dim, np.float64))
+        assert tensor.cumsum(dim).equal(totals.to(tensor.dtype if "float" in dtype else rushlight.int64))
+        assert tensor.bfloat16().cumsum(dim).equal(totals.bfloat16())
 
 
 def test_a_nan_is_found_at_every_position():

@@ -7,7 +7,9 @@
 
 #include "core/threads.h"
 #include "cpu/backend.h"
+#include "cpu/convert.h"
 #include "cpu/dense.h"
+#include "cpu/lanes.h"
 
 namespace rushlight::cpu {
 namespace {
@@ -41,8 +43,8 @@ class Lines {
     const int64_t across = ceil_div(inner_, kStrip);
     parallel_for(outer_ * across, grain_for(length_ * std::min(inner_, kStrip)), [&](int64_t begin, int64_t end) {
       if (inner_ == 1) {
-        // A step on an integer is over at once, and rows that advance together compete for the cache.
-        for (; !std::is_integral_v<State> && begin + kRowsAtOnce <= end; begin += kRowsAtOnce)
+        // A step on anything else is over at once, and rows that advance together compete for the cache.
+        for (; std::is_floating_point_v<State> && begin + kRowsAtOnce <= end; begin += kRowsAtOnce)
           scan_rows<kRowsAtOnce>(begin, start, step);
         for (; begin < end; ++begin) scan_rows<1>(begin, start, step);
         return;
@@ -96,19 +98,44 @@ class Lines {
   int64_t direction_;
 };
 
+/// The input and the result of a scan, as dense arrays. An input that needs a copy is copied to the result's array, and
+/// scanned in place.
+template <class T>
+class Arrays {
+ public:
+  Arrays(const Tensor& out, const Tensor& input)
+      : source_(Access::read(input)), results_(out, dtype_of<T>), values_(source_.data<T>()) {
+    const Dims strides = contiguous_strides(input.sizes());
+    if (input.dtype() == dtype_of<T> && same_strides(input.sizes(), source_.strides(), strides)) return;
+    copy_elements({results(), input.sizes(), strides, dtype_of<T>}, {input, source_});
+    values_ = results();
+  }
+
+  const T* values() const { return values_; }
+  T* results() const { return results_.data<T>(); }
+  void finish() const { results_.finish(); }
+
+ private:
+  Access source_;
+  DenseOutput results_;
+  const T* values_;
+};
+
 template <class T, class Combine>
 void accumulate(const Tensor& out, const Tensor& input, const Lines& lines, Total<T> identity, Combine combine) {
-  const DenseInput values(input, dtype_of<T>);
-  const DenseOutput totals(out, dtype_of<T>);
-  lines.scan(identity, [x = values.data<T>(), y = totals.data<T>(), combine](Total<T>& total, int64_t at, int64_t) {
+  const Arrays<T> arrays(out, input);
+  lines.scan(identity, [x = arrays.values(), y = arrays.results(), combine](Total<T>& total, int64_t at, int64_t) {
     total = combine(total, static_cast<Total<T>>(x[at]));
-    y[at] = static_cast<T>(total);
+    y[at] = element_cast<T>(total);
   });
-  totals.finish();
+  arrays.finish();
 }
 
 void running_sum(const Tensor& out, const Tensor& input, int64_t dim, bool from_end) {
-  visit_compute(out.dtype(), [&]<class T>() { accumulate<T>(out, input, {out, dim, from_end}, 0, std::plus()); });
+  const auto scan = [&]<class T>() { accumulate<T>(out, input, {out, dim, from_end}, 0, std::plus()); };
+  // Along a single line, a bfloat16 is converted in the time that a step waits for the one before.
+  const bool is_direct = out.dtype() == DType::BFloat16 && out.size(dim) == out.numel();
+  is_direct ? scan.operator()<BFloat16>() : visit_compute(out.dtype(), scan);
 }
 
 void running_product(const Tensor& out, const Tensor& input, int64_t dim) {
@@ -135,25 +162,27 @@ void recurrence(const Tensor& out, const Tensor& terms, int64_t dim, const Tenso
   results.finish();
 }
 
-template <class Beats>
+template <class Loses>
 void running_extreme(const Launch& launch, const Tensor& input, int64_t dim) {
-  visit_compute(input.dtype(), [&]<class T>() {
+  const DType dtype = input.dtype();
+  const bool is_narrow = dtype != DType::UInt8 && holds_integers(DType::Int32, dtype);
+  visit_lanes(is_narrow ? DType::Int32 : dtype, [&]<class T>() {
     struct Leader {
       T value;
       int64_t index;
     };
-    const DenseInput values(input, dtype_of<T>);
-    const DenseOutput extremes(launch.results[0], dtype_of<T>);
-    const auto step = [x = values.data<T>(), y = extremes.data<T>(), indices = launch.results[1].data<int64_t>()](
+    const Arrays<T> arrays(launch.results[0], input);
+    const auto step = [x = arrays.values(), y = arrays.results(), indices = launch.results[1].data<int64_t>()](
                           Leader& leader, int64_t at, int64_t index) {
-      if (index == 0 || Beats()(x[at], leader.value) || std::isnan(x[at])) [[unlikely]] {
-        leader = {x[at], index};
+      // One comparison turns most elements away, and nothing then waits for it.
+      if (index == 0 || !Loses()(x[at], leader.value)) [[unlikely]] {
+        if (!std::isnan(leader.value) || std::isnan(x[at])) leader = {x[at], index};
       }
       y[at] = leader.value;
       indices[at] = leader.index;
     };
     Lines(launch.results[0], dim).scan(Leader{}, step);
-    extremes.finish();
+    arrays.finish();
   });
 }
 
@@ -162,8 +191,8 @@ const KernelFamily family([] {
   implement(ops::running_product, running_product);
   implement(ops::logcumsumexp, logcumsumexp);
   implement(ops::recurrence, recurrence);
-  implement(ops::cummax, running_extreme<std::greater_equal<>>);
-  implement(ops::cummin, running_extreme<std::less_equal<>>);
+  implement(ops::cummax, running_extreme<std::less<>>);
+  implement(ops::cummin, running_extreme<std::greater<>>);
 });
 
 }  // namespace

@@ -28,6 +28,20 @@ void find_extremes(FoldKind kind, const Tensor& values, const Tensor& indices, c
   visit_lanes(fold.total, find);
 }
 
+void find_range(const Launch& launch, const Tensor& input, std::optional<int64_t> dim) {
+  const Reduction reduction(input, ops::one_or_all(dim, input.dim()));
+  const Fold& least = fold_of(FoldKind::Min, input.dtype());
+  visit_lanes(least.total, [&]<class T>() {
+    reduction.for_each_group([&](const Reduction::Group& group) {
+      Totals<T> lows;
+      Totals<T> highs;
+      group.fold(least, lows, fold_of(FoldKind::Max, input.dtype()), highs);
+      group.store(launch.results[0], lows);
+      group.store(launch.results[1], highs);
+    });
+  });
+}
+
 template <FoldKind Kind>
 void implement_extreme(const Op& over_dims, const Op& overall, const Op& position, const Op& both) {
   implement(over_dims, [](const Tensor& out, const Tensor& input, Ints dim) {
@@ -47,6 +61,7 @@ void implement_extreme(const Op& over_dims, const Op& overall, const Op& positio
 const KernelFamily family([] {
   implement_extreme<FoldKind::Max>(ops::amax, ops::max, ops::argmax, ops::max_along);
   implement_extreme<FoldKind::Min>(ops::amin, ops::min, ops::argmin, ops::min_along);
+  implement(ops::aminmax, find_range);
 });
 
 }  // namespace

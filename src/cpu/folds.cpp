@@ -24,6 +24,19 @@ namespace {
 // Rows that a column takes in before it goes back to memory. Each is a stream that the prefetcher has to follow.
 constexpr int64_t kRowsAtOnce = 8;
 
+// One stream leaves a third of the memory's bandwidth unused, unless it is fetched ahead. On Zen 3, 4 to 8 kB is best.
+constexpr int64_t kBytesAhead = 6144;
+
+/// For a step that reads `Count` elements from `x` on. The address may lie beyond them all, as a prefetch never faults.
+template <int64_t Count, class T>
+HWY_INLINE void fetch_ahead(const T* x) {
+  constexpr uintptr_t kLineBytes = 64;
+  const uintptr_t ahead = reinterpret_cast<uintptr_t>(x) + kBytesAhead;
+#pragma GCC unroll 8
+  for (uintptr_t offset = 0; offset < Count * sizeof(T); offset += kLineBytes)
+    __builtin_prefetch(reinterpret_cast<const void*>(ahead + offset));  // NOLINT(performance-no-int-to-ptr)
+}
+
 template <class T>
 struct Adding {
   static constexpr T kIdentity = 0;
@@ -63,8 +76,13 @@ template <class To, class From>
 HWY_INLINE Pack<To> load_as(const From* from, int64_t count) {
   if constexpr (std::is_same_v<To, From>) {
     return Pack<To>::load(from, count);
-  } else if constexpr (is_16_bit_float<From>) {
+  } else if constexpr (is_16_bit_float<From> && std::is_same_v<To, float>) {
     return load_widened(from, count);
+  } else if constexpr (std::is_same_v<From, BFloat16>) {
+    const hn::Rebind<hwy::bfloat16_t, Pack<double>::Tag> narrow;
+    const auto* first = reinterpret_cast<const hwy::bfloat16_t*>(from);
+    const auto loaded = count >= Pack<To>::kLanes ? hn::LoadU(narrow, first) : hn::LoadN(narrow, first, count);
+    return hn::PromoteTo(Pack<double>::Tag(), hn::PromoteTo(hn::Rebind<float, Pack<double>::Tag>(), loaded));
   } else {
     const typename Pack<To>::Tag wide;
     const hn::Rebind<From, decltype(wide)> narrow;
@@ -136,6 +154,7 @@ class Folding {
       const auto pick = [](V p, V q) HWY_ATTR { return Kind == FoldKind::Max ? greater(p, q) : lesser(p, q); };
       V poison = 0;
       for (; i + 4 * kLanes <= count; i += 4 * kLanes) {
+        fetch_ahead<4 * kLanes>(x + i);
         const V b = next(i, kLanes);
         const V c = next(i + kLanes, kLanes);
         const V d = next(i + 2 * kLanes, kLanes);
@@ -158,6 +177,16 @@ class Folding {
       V c = a;
       V d = a;
       for (; i + 4 * kLanes <= count; i += 4 * kLanes) {
+        fetch_ahead<4 * kLanes>(x + i);
+        if constexpr (Kind == FoldKind::Sum && std::is_same_v<T, BFloat16>) {
+          const WidenedPair lower = load_pair(x + i);
+          const WidenedPair upper = load_pair(x + i + 2 * kLanes);
+          a = a + lower.first;
+          b = b + lower.second;
+          c = c + upper.first;
+          d = d + upper.second;
+          continue;
+        }
         a = advanced(a, i);
         b = advanced(b, i + kLanes);
         c = advanced(c, i + 2 * kLanes);
@@ -165,6 +194,7 @@ class Folding {
       }
       a = M::combine(M::combine(a, b), M::combine(c, d));
     }
+    if (i < count) fetch_ahead<2 * kLanes>(x + i);
     for (; i + kLanes <= count; i += kLanes) a = M::combine(a, next(i, kLanes));
     if (i < count && i > 0 && Kind != FoldKind::FirstMatch) {
       // A whole vector that ends with the row is much cheaper to load than part of one.
@@ -219,6 +249,8 @@ class Folding {
     const FoldBlock block = given;  // the stores below could alias the original
     auto* totals = static_cast<Total*>(all_totals);
     const V advance = block.position_step;
+    const bool is_one_stream =
+        block.row_stride == block.columns && block.columns * kRowsAtOnce * int64_t{sizeof(T)} <= 2 * kBytesAhead;
     for (int64_t row = 0; row < block.rows; row += kRowsAtOnce) {
       const int64_t rows = std::min(kRowsAtOnce, block.rows - row);
       const V first_position = block.first_position + row * block.position_step;
@@ -232,6 +264,8 @@ class Folding {
           result = M::combine(result, term(load_as<Lane>(x + i * block.row_stride, width), centre, position));
         };
         if (width == kLanes && rows == kRowsAtOnce) {
+          // Short rows that follow each other are one stream, but the processor does not see that in this order.
+          if (is_one_stream) fetch_ahead<kRowsAtOnce * kLanes>(x + (kRowsAtOnce - 1) * column);
 #pragma GCC unroll 8
           for (int64_t i = 1; i < kRowsAtOnce; ++i) take_row(i);
         } else {
@@ -296,6 +330,8 @@ void implement_folds() {
   implement_fold<FoldKind::Min, Least, uint8_t, uint8_t>();
   implement_16_bit_folds<BFloat16>();
   implement_16_bit_folds<Half>();
+  implement_fold<FoldKind::Deviation, Adding, BFloat16>();
+  implement_fold<FoldKind::SquaredDeviation, Adding, BFloat16>();
 }
 
 }  // namespace rushlight::cpu::HWY_NAMESPACE

@@ -126,31 +126,39 @@ Reduction::Group::Group(const Reduction& reduction, int64_t index) : reduction_(
   data_ = reduction.access_.data() + offset * itemsize(reduction.dtype_);
 }
 
-void Reduction::Group::fold_pieces(const Fold& fold, void* totals, const void* centres) const {
+void Reduction::Group::fold_pieces(List<Task> tasks, const void* centres) const {
   const int64_t length = reduction_.length_;
   const int64_t pieces = reduction_.piece_count_;
   if (pieces == 1) {
-    fold_range(fold, totals, centres, 0, length);
+    fold_range(tasks, centres, 0, length);
     return;
   }
   const int64_t piece_length = ceil_div(length, pieces);
-  const int64_t piece_bytes = round_up(size_ * itemsize(fold.total), kAlignment);
-  const Allocation partial(pieces * piece_bytes);
+  const int64_t piece_bytes = round_up(size_ * itemsize(tasks[0].fold->total), kAlignment);
+  const Allocation partial(tasks.size() * pieces * piece_bytes);
+  const auto totals_of = [&](int64_t task, int64_t piece) {
+    return partial.data() + (task * pieces + piece) * piece_bytes;
+  };
   parallel_for(pieces, 1, [&](int64_t begin, int64_t end) {
+    SmallVector<Task, 2> own(tasks);
     for (int64_t i = begin; i < end; ++i) {
-      fold_range(fold, partial.data() + i * piece_bytes, centres, i * piece_length,
-                 std::min(length, (i + 1) * piece_length));
+      for (int64_t task = 0; task < own.size(); ++task) own[task].totals = totals_of(task, i);
+      fold_range(own, centres, i * piece_length, std::min(length, (i + 1) * piece_length));
     }
   });
-  fold.start(totals, size_);
-  for (int64_t i = 0; i < pieces; ++i) fold.merge(totals, partial.data() + i * piece_bytes, size_);
+  for (int64_t task = 0; task < tasks.size(); ++task) {
+    const auto [fold, totals] = tasks[task];
+    fold->start(totals, size_);
+    for (int64_t i = 0; i < pieces; ++i) fold->merge(totals, totals_of(task, i), size_);
+  }
 }
 
 /// `begin` and `end` count the elements of one result, in the order of the reduced axes.
-void Reduction::Group::fold_range(const Fold& fold, void* totals, const void* centres, int64_t begin,
-                                  int64_t end) const {
+void Reduction::Group::fold_range(List<Task> tasks, const void* centres, int64_t begin, int64_t end) const {
   const Axes& reduced = reduction_.reduced_;
-  fold.start(totals, size_);
+  for (const Task& task : tasks) task.fold->start(task.totals, size_);
+  // What one fold has read is still in the cache for the next.
+  const int64_t longest = tasks.size() == 1 ? kLongestRun : std::min(kLongestRun, kGrain / size_);
   while (begin < end) {
     int64_t offset = 0;
     FoldBlock block{.centres = centres, .position_step = reduced[0].index_step};
@@ -159,8 +167,8 @@ void Reduction::Group::fold_range(const Fold& fold, void* totals, const void* ce
       block.first_position += rest % reduced[axis].size * reduced[axis].index_step;
     }
     block.data = data_ + offset * itemsize(reduction_.dtype_);
-    const int64_t length = std::min({end - begin, reduced[0].size - begin % reduced[0].size, kLongestRun});
-    fold_run(fold, totals, block, length);
+    const int64_t length = std::min({end - begin, reduced[0].size - begin % reduced[0].size, longest});
+    for (const Task& task : tasks) fold_run(*task.fold, task.totals, block, length);
     begin += length;
   }
 }

@@ -36,7 +36,15 @@ class Reduction {
     template <class Total>
     void fold(const Fold& fold, std::array<Total, kWidestGroup>& totals, const void* centres = nullptr) const {
       check(fold.total == dtype_of<Total>, "a fold does not have totals of ", dtype_of<Total>);
-      fold_pieces(fold, totals.data(), centres);
+      fold_pieces({Task{&fold, totals.data()}}, centres);
+    }
+    /// Two folds of one type of total, in one pass through memory.
+    template <class Total>
+    void fold(const Fold& first, std::array<Total, kWidestGroup>& first_totals, const Fold& second,
+              std::array<Total, kWidestGroup>& second_totals) const {
+      check(first.total == dtype_of<Total> && second.total == first.total, "a fold does not have totals of ",
+            dtype_of<Total>);
+      fold_pieces({Task{&first, first_totals.data()}, Task{&second, second_totals.data()}}, nullptr);
     }
     /// `out` is contiguous, with one element for each result of the reduction.
     template <class Total>
@@ -45,11 +53,16 @@ class Reduction {
     }
 
    private:
+    struct Task {
+      const Fold* fold;
+      void* totals;
+    };
+
     friend Reduction;
     Group(const Reduction& reduction, int64_t index);
 
-    void fold_pieces(const Fold& fold, void* totals, const void* centres) const;
-    void fold_range(const Fold& fold, void* totals, const void* centres, int64_t begin, int64_t end) const;
+    void fold_pieces(List<Task> tasks, const void* centres) const;
+    void fold_range(List<Task> tasks, const void* centres, int64_t begin, int64_t end) const;
     void fold_run(const Fold& fold, void* totals, FoldBlock block, int64_t length) const;
     void convert_into(const Tensor& out, const void* totals, DType dtype) const;
 

@@ -88,6 +88,9 @@ const Op aminmax{{
     .signature = "aminmax(Tensor input, *, int? dim=None, bool keepdim=False) -> (min, max)",
     .doc = "The smallest and the largest element along a dimension, or of all.",
     .traits = ExactOut,
+    .shape = [](const Tensor& input, Ints dim, bool keepdim) -> Tensors {
+      return {empty_extreme(input, dim, keepdim), empty_extreme(input, dim, keepdim)};
+    },
     .composite = [](const Tensor& input, const Value& dim, bool keepdim) -> Tensors {
       return {amin(input, dim, keepdim), amax(input, dim, keepdim)};
     },

@@ -4,7 +4,7 @@
 
 namespace rushlight::ops {
 
-extern const Op amax, amin, argmax, argmin, max, min, max_along, min_along;
+extern const Op amax, amin, aminmax, argmax, argmin, max, min, max_along, min_along;
 
 /// As `argmax` reads its argument: None means every dimension.
 inline DimSet one_or_all(std::optional<int64_t> dim, int64_t rank) {
