@@ -56,6 +56,89 @@ def test_operands_with_any_strides(dtype):
             assert_same(*results, f"{statement} {shape} {a[1].stride()} {b[1].stride()} {target[1].stride()}")
 
 
+LONG_STATEMENTS = (
+    "a + b; a.t() + b.t(); a[:, 1:] * b[:, :-1]; a[:, ::2] - b[:, 1::2]; a * b[0]; a * b[:, :1]; a < b; a.double(); "
+    "a.flip(0); a.flip(1); a.t().contiguous(); a + b.view(a.shape[::-1]).t(); a.clone().mul_(b); a.clone().fill_(7); "
+    "a.view(-1, 3).flip(0); a.view(-1, 3) + b[0, :3]; a.view(-1, 33) * b.view(33, -1).t(); a.view(-1)[5:].clone(); "
+    "b.clone()[:, 3:].copy_(a[:, 3:]); a.where((a < 9).view(a.shape[::-1]).t(), b.view(a.shape[::-1]).t().double())"
+)
+
+
+@pytest.mark.parametrize(("dtype", "rows"), [("float64", 1544), ("float32", 1051), ("bfloat16", 1571), ("uint8", 3002)])
+def test_operands_that_are_larger_than_the_caches(dtype, rows):
+    """These are transposed by panels. With AMD's 32 MB of L3 cache, float64 is also streamed where lines are whole."""
+    values = np.random.default_rng(6).integers(0, 100, (2, rows, 2046), dtype=np.uint8)
+    a, b = on_both(values[0], dtype), on_both(values[1], dtype)
+    for statement in LONG_STATEMENTS.split("; "):
+        ours, theirs = (eval(statement, {"a": a[i], "b": b[i]}) for i in (0, 1))
+        as_bytes = ours.contiguous().view(rushlight.uint8).numpy(), theirs.contiguous().view(torch.uint8).numpy()
+        assert ours.shape == theirs.shape and np.array_equal(*as_bytes), statement
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "float32"])
+@pytest.mark.parametrize("channels", [2, 3, 4, 7, 15])
+def test_pixels_are_flipped(dtype, channels):
+    for width in (64, 65, 203):
+        ours, theirs = on_both(np.random.default_rng(7).integers(0, 256, (3, width, channels)), dtype)
+        for dims in ((1,), (2,), (1, 2), (0, 1, 2)):
+            assert_same(ours.flip(dims), theirs.flip(dims), f"{width} {dims}")
+
+
+@pytest.mark.parametrize("dtype", INTEGERS)
+def test_integers_with_numbers(dtype):
+    limits = np.iinfo(dtype)
+    x = np.random.default_rng(8).integers(limits.min, limits.max, 203, dtype, endpoint=True)
+    a = on_both(x, dtype)
+    for statement in (
+        "a * 3",
+        "100 - a",
+        "a.add(a, alpha=5)",
+        "a.addcmul(a, a, value=3)",
+        "a.clamp(2, 50)",
+        "a.ceil()",
+    ):
+        assert_same(*(eval(statement, {"a": side}) for side in a), statement)
+    for count in (0, 1, 7, 8, 15, 16, 31, 32, 63, 64, 127, *([-1] if limits.min else [])):
+        np.testing.assert_array_equal((a[0] << count).numpy(), x << count, f"left by {count}")
+        np.testing.assert_array_equal((a[0] >> count).numpy(), x >> count, f"right by {count}")
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_logical_operators_see_every_bit(dtype):
+    size = getattr(torch, dtype).itemsize
+    bits = np.append(
+        np.uint64(1) << np.arange(1 if dtype == "bool" else 8 * size, dtype=np.uint64), np.zeros(9, np.uint64)
+    )
+    patterns = np.random.default_rng(9).choice(bits, (2, 700)).astype(f"u{size}").view(np.uint8)
+    sides = [lib.from_numpy(patterns).view(getattr(lib, dtype)) for lib in (rushlight, torch)]
+    for statement in (
+        *(f"a.logical_{name}(b)" for name in ("and", "or", "xor")),
+        *("a.bool()", "a.logical_not()", "a.clone().logical_xor_(b)", "a.logical_and(b > 0)", "a.signbit()"),
+    ):
+        assert_same(*(eval(statement, {"a": side[0], "b": side[1]}) for side in sides), statement)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_the_parts_of_floats_over_whole_vectors(dtype):
+    rng = np.random.default_rng(10)
+    limits = np.finfo(dtype)
+    edges = np.array([0, limits.smallest_subnormal, limits.tiny, 1, limits.max, np.inf, np.nan], dtype)
+    sizes = 2.0 ** rng.uniform(limits.minexp - limits.nmant, limits.maxexp - 1, 2000)
+    x = rng.permutation(np.concatenate([sizes.astype(dtype), np.tile(edges, 99)])) * rng.choice([-1, 1], 2693).astype(
+        dtype
+    )
+    a, others, exponents = rushlight.from_numpy(x), rng.permutation(x), rng.integers(-1200, 1200, len(x), np.int32)
+    with np.errstate(all="ignore"):
+        pairs = [
+            *zip(a.frexp(), np.frexp(x), strict=True),
+            (a.ldexp(rushlight.from_numpy(exponents)), np.ldexp(x, exponents)),
+            (a.nextafter(rushlight.from_numpy(others)), np.nextafter(x, others)),
+            (a.nextafter(rushlight.zeros((), dtype=a.dtype)), np.nextafter(x, x.dtype.type(0))),
+        ]
+    for ours, expected in pairs:
+        np.testing.assert_array_equal(ours.numpy(), expected, strict=True)
+
+
 @pytest.mark.parametrize("dtype", ["uint8", "bfloat16", "float32", "float64"])
 def test_pieces_with_any_strides_are_joined(dtype):
     rng = np.random.default_rng(1)
@@ -94,9 +177,15 @@ def test_16_bit_floats_are_computed_in_float32_and_rounded_once(dtype):
         rushlight.from_numpy(bits).view(getattr(rushlight, dtype))
         for bits in (patterns, np.random.default_rng(5).permutation(patterns))
     )
-    for statement in ("a + b", "a * 1.001", "0.3 - a", "a / b", "a.sqrt()", "a.relu()", "a.maximum(b)", "a**2"):
-        wide = eval(statement, {"a": a.float(), "b": b.float()}).numpy()
-        assert_same(eval(statement, {"a": a, "b": b}), torch.from_numpy(wide).to(getattr(torch, dtype)), statement)
+    for statement in (
+        *("a + b", "a * 1.001", "0.3 - a", "a / b", "a.sqrt()", "a.relu()", "a.maximum(b)", "a**2", "a.round()"),
+        *("a.add(b, alpha=0.3)", "a.addcmul(b, b)", "a.lerp(b, 0.3)", "a.where(a < b, b)", "F.hardswish(a)"),
+    ):
+        functional = {"F": rushlight.nn.functional}
+        wide = eval(statement, functional, {"a": a.float(), "b": b.float()}).numpy()
+        assert_same(
+            eval(statement, functional, {"a": a, "b": b}), torch.from_numpy(wide).to(getattr(torch, dtype)), statement
+        )
 
 
 def test_every_conversion_of_a_long_run():
@@ -156,6 +245,6 @@ def test_complex_arithmetic_over_whole_and_partial_vectors(dtype, length):
 
 @pytest.mark.skipif("RUSHLIGHT_MAX_ISA" in os.environ, reason="this is already a run with capped instructions")
 def test_the_baseline_instructions_agree():
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", __file__]
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-k", "not caches", __file__]
     run = subprocess.run(command, env=os.environ | {"RUSHLIGHT_MAX_ISA": "DEFAULT"}, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/threads.h"
+#include "cpu/sweep.h"
 
 namespace rushlight::cpu {
 namespace {
@@ -79,8 +80,19 @@ void Converter::convert_by_parts(Plane to, Plane from, int64_t rows, int64_t col
 
 void copy_elements(const Strided& to, const Strided& from) {
   const Converter convert = converter(to.dtype, from.dtype);
-  Loop(to.sizes, {to, from}).for_each_tile(kGrain / 2, [&](const Loop::Tile& tile) {
-    convert(tile.planes[0], tile.planes[1], tile.rows, tile.columns);
+  const std::array operands{to, from};
+  const Sweep sweep({operands.data(), std::ssize(operands)});
+  const auto copy = [&](const Loop::Tile& tile) {
+    if (to.dtype != from.dtype || tile.planes[1].column_step != itemsize(to.dtype) || !sweep.streams(tile))
+      return convert(tile.planes[0], tile.planes[1], tile.rows, tile.columns);
+    for (int64_t row = 0; row < tile.rows; ++row)
+      stream_bytes(tile.planes[0].from(row, 0).data, tile.planes[1].from(row, 0).data,
+                   tile.columns * itemsize(to.dtype));
+  };
+  sweep.for_each_tile(kGrain / 2, [&](const Loop::Tile& tile) {
+    // A plain transposition is no quicker through a panel, unless the panel's rows can be streamed.
+    const bool gains = to.dtype != from.dtype || sweep.streams(tile);
+    gains&& sweep.is_long() ? sweep.for_each_panel(tile, copy) : copy(tile);
   });
 }
 

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 
 #include "core/allocator.h"
 
@@ -74,12 +75,45 @@ HWY_INLINE void narrow(Narrow* to, const float* from, int64_t count) {
   for (; i < count; ++i) to[i] = Narrow(from[i]);
 }
 
+/// All ones in each lane whose element is zero.
+template <class Lane, class From>
+HWY_INLINE Pack<Lane> find_zeros(const From* from) {
+  const typename Pack<Lane>::Tag tag;
+  if constexpr (sizeof(Lane) == sizeof(From)) {
+    const Pack<Lane> bits = Pack<Lane>::load(reinterpret_cast<const Lane*>(from));
+    return hn::VecFromMask(tag, ((std::is_integral_v<From> ? bits : bits + bits) == 0).raw);
+  } else {
+    using Wider = hwy::MakeWide<Lane>;
+    const auto lower = find_zeros<Wider>(from).raw;
+    const auto upper = find_zeros<Wider>(from + Pack<Wider>::kLanes).raw;
+    if constexpr (sizeof(Wider) == sizeof(int64_t))
+      return hn::ConcatEven(tag, hn::BitCast(tag, upper), hn::BitCast(tag, lower));
+    else
+      return hn::OrderedDemote2To(tag, lower, upper);
+  }
+}
+
+template <class From>
+HWY_INLINE void test_each(uint8_t* to, const Stored<From>* from, int64_t count) {
+  using V = Pack<int8_t>;
+  int64_t i = 0;
+  for (; i + V::kLanes <= count; i += V::kLanes)
+    (find_zeros<int8_t>(from + i) + 1).store(reinterpret_cast<int8_t*>(to + i));
+  for (; i < count; ++i) to[i] = element_cast<bool>(from[i]);
+}
+
 template <class To, class From>
 HWY_NOINLINE void convert_run(void* target, const void* source, int64_t count) {
   auto* to = static_cast<Stored<To>*>(target);
   const auto* from = static_cast<const Stored<From>*>(source);
   constexpr bool kTruncates = std::is_floating_point_v<From> && std::is_integral_v<To> && !std::is_same_v<To, bool>;
-  if constexpr (is_16_bit_float<From> && std::is_same_v<To, float>) {
+  if constexpr (std::is_same_v<To, bool> && sizeof(From) > 1) {
+    test_each<From>(to, from, count);
+  } else if constexpr (is_16_bit_float<To> && std::is_same_v<From, bool>) {
+    const uint16_t one = To(1.0F).bits;
+    auto* __restrict bits = static_cast<uint16_t*>(target);
+    for (int64_t i = 0; i < count; ++i) bits[i] = from[i] != 0 ? one : uint16_t{0};
+  } else if constexpr (is_16_bit_float<From> && std::is_same_v<To, float>) {
     widen(to, from, count);
   } else if constexpr (is_16_bit_float<To> && std::is_same_v<From, float>) {
     narrow(to, from, count);
@@ -213,6 +247,9 @@ HWY_NOINLINE void transpose(Plane to, Plane from, int64_t rows, int64_t columns)
   constexpr int64_t kUnit = sizeof(Bits);
   constexpr int64_t kSide = 16 / kUnit;
   constexpr int64_t kBlock = std::min<int64_t>(64, 256 / kUnit);
+  // The processor foresees no line that is this far from the last.
+  constexpr int64_t kFarStep = 1024;
+  constexpr int64_t kLinesAhead = 16;
   alignas(kAlignment) std::array<std::byte, kBlock * kBlock * kUnit> buffer;
   const Plane compact{buffer.data(), kUnit, kBlock * kUnit};
   // Blocks and squares at the far edges overlap their neighbours.
@@ -224,6 +261,11 @@ HWY_NOINLINE void transpose(Plane to, Plane from, int64_t rows, int64_t columns)
       const int64_t width = std::min(kBlock, columns - first_column);
       const Plane source = from.from(first_row, first_column);
       for (int64_t j = 0; j < width; j += kSide) {
+        const int64_t ahead = std::min(first_column + j + kLinesAhead, columns - kSide);
+        for (int64_t line = 0; line < kSide && from.column_step >= kFarStep; ++line) {
+          for (int64_t i = 0; i < height; i += kAlignment / kUnit)
+            __builtin_prefetch(&from.at<Bits>(first_row + i, ahead + line));
+        }
         for (int64_t i = 0; i < height; i += kSide) {
           const int64_t row = std::min(i, height - kSide);
           const int64_t column = std::min(j, width - kSide);
@@ -235,10 +277,40 @@ HWY_NOINLINE void transpose(Plane to, Plane from, int64_t rows, int64_t columns)
   }
 }
 
+/// Moves rows of under 16 bytes, which follow each other forward or backward in both directions, as pixels do in a
+/// flip. Returns how many it moved: the last few have no room for a vector.
+HWY_NOINLINE int64_t shuffle_rows(Plane to, Plane from, int64_t rows, int64_t bytes) {
+  const hn::Full128<uint8_t> tag;
+  constexpr int64_t kWindow = hn::MaxLanes(tag);
+  const int64_t unit = to.column_step;
+  const int64_t lowest = (from.column_step < 0 ? unit - bytes : 0) + (from.row_step < 0 ? bytes - kWindow : 0);
+  std::array<uint8_t, kWindow> sources{};
+  int64_t at_once = 0;
+  for (uint8_t* next = sources.data(); (at_once + 1) * bytes <= kWindow; ++at_once) {
+    for (int64_t column = 0; column * unit < bytes; ++column, next += unit)
+      std::iota(next, next + unit, at_once * from.row_step + column * from.column_step - lowest);
+  }
+  const auto order = hn::LoadU(tag, sources.data());
+  int64_t row = 0;
+  for (; (rows - row) * bytes >= kWindow; row += at_once)
+    hn::StoreU(hn::TableLookupBytes(hn::LoadU(tag, &from.at<uint8_t>(row, 0) + lowest), order), tag,
+               &to.at<uint8_t>(row, 0));
+  return row;
+}
+
 template <class Bits>
 void copy_plane(Plane to, Plane from, int64_t rows, int64_t columns) {
   constexpr int64_t kUnit = sizeof(Bits);
   constexpr int64_t kFewColumns = 8;
+  constexpr int64_t kRowsToShuffle = 64;
+  if (const int64_t bytes = columns * kUnit; bytes < 16 && rows >= kRowsToShuffle && to.column_step == kUnit &&
+                                             to.row_step == bytes && std::abs(from.column_step) == kUnit &&
+                                             std::abs(from.row_step) == bytes) {
+    const int64_t done = shuffle_rows(to, from, rows, bytes);
+    to = to.from(done, 0);
+    from = from.from(done, 0);
+    rows -= done;
+  }
   if (to.column_step == kUnit && from.column_step == kUnit && columns * kUnit >= kShortestRowBytes)
     return copy_rows(to, from, rows, columns * kUnit);
   if (columns < kFewColumns ? rows > columns : to.row_step == kUnit && to.column_step != kUnit && rows >= kFewColumns) {

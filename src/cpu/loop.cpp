@@ -66,7 +66,8 @@ void Loop::for_each_tile_in_order(Body body) const { walk(kGrain, body, INT64_MA
 
 void Loop::walk(int64_t capacity, Body body, int64_t elements_for_a_thread) const {
   if (std::ranges::any_of(axes_, [](const Axis& axis) { return axis.size == 0; })) return;
-  if (is_transposing_) capacity = std::min(capacity, kTransposeSide * kTransposeSide);
+  // A caller that asks for more than a thread's least share cuts the tiles up itself, as `Sweep` does.
+  if (is_transposing_ && capacity <= kGrain) capacity = std::min(capacity, kTransposeSide * kTransposeSide);
   const int64_t widest = is_transposing_ ? capacity / std::min({axes_[1].size, kTransposeSide, capacity}) : capacity;
   const int64_t columns = std::min(axes_[0].size, widest);
   const int64_t rows = std::min(axes_[1].size, capacity / columns);

@@ -8,6 +8,7 @@
 #include "cpu/convert.h"
 #include "cpu/lanes.h"
 #include "cpu/pointwise_choice.h"
+#include "cpu/sweep.h"
 #include "dispatch/pointwise.h"
 
 namespace rushlight::cpu {
@@ -16,6 +17,8 @@ namespace {
 constexpr int kMostInputs = Loop::kMostOperands - 1;
 // Operands that need converting or gathering pass through buffers of this size, which stay in the L1 cache.
 constexpr int64_t kBlockBytes = 4096;
+// Results that are streamed wait in one of this size. With four times as much, reads and writes no longer overlap.
+constexpr int64_t kStreamedBytes = 1024;
 // Over a tile of this many blocks, finding it costs next to nothing.
 constexpr int64_t kBlocksInTile = 16;
 // From this width on, a call for each row costs less than copying dense rows together,
@@ -121,8 +124,10 @@ class Evaluation {
     accesses.push_back(Access::write(out));
     operands[0] = {out, accesses.back()};
     const int64_t capacity = std::clamp(grain_for(2 * cost), kBlock, kBlocksInTile * kBlock);
-    Loop(out.sizes(), operands)
-        .for_each_tile(capacity, [&](const Loop::Tile& tile) { write_tile(tile, operands); }, cost);
+    const Sweep sweep(operands, cost);
+    const auto write_panel = [&](const Loop::Tile& panel) { write_tile(panel, operands, sweep); };
+    const auto write_panels = [&](const Loop::Tile& tile) { sweep.for_each_panel(tile, write_panel); };
+    sweep.for_each_tile(capacity, sweep.is_long() ? Loop::Body(write_panels) : Loop::Body(write_panel));
   }
 
   void gather(Plane buffer, Plane source, DType source_dtype, int64_t rows, int64_t columns) const {
@@ -161,13 +166,32 @@ class Evaluation {
     return has_no_gaps || is_wide ? Route::InPlace : Route::Buffered;
   }
 
-  void write_tile(const Loop::Tile& tile, List<Strided> operands) const {
+  /// For operands that need no buffers.
+  void stream_tile(const Loop::Tile& tile) const {
+    Inputs inputs = inputs_;
+    alignas(kAlignment) std::array<std::byte, kStreamedBytes> results;
+    for (int64_t row = 0; row < tile.rows; ++row) {
+      for (int64_t column = 0; column < tile.columns; column += kStreamedBytes / kUnit) {
+        for (int64_t i = 0, operand = 0; i < count_; ++i) {
+          if (tensors_[i] != nullptr) inputs[i] = tile.planes[++operand].from(row, column).data;
+        }
+        const int64_t count = std::min(kStreamedBytes / kUnit, tile.columns - column);
+        function_(inputs.data(), repeated_, results.data(), count);
+        stream_bytes(tile.planes[0].from(row, column).data, results.data(), count * kUnit);
+      }
+    }
+  }
+
+  void write_tile(const Loop::Tile& tile, List<Strided> operands, const Sweep& sweep) const {
     Routes routes;
     bool needs_buffers = false;
+    bool is_direct = true;
     for (int64_t i = 0; i < operands.size(); ++i) {
       routes[i] = route_of(tile, tile.planes[i], operands[i].dtype, i > 0);
       needs_buffers = needs_buffers || routes[i] == Route::Buffered;
+      is_direct = is_direct && routes[i] == Route::InPlace;
     }
+    if (is_direct && sweep.streams(tile)) return stream_tile(tile);
     const bool is_one_block = !needs_buffers || tile.rows * tile.columns <= kBlock;
     const int64_t widest = is_one_block ? tile.columns : std::min(tile.columns, kBlock);
     const int64_t tallest = is_one_block ? tile.rows : kBlock / widest;
@@ -230,7 +254,9 @@ std::pair<DType, BlockFunction> choose_lanes(const BlockFunctions& functions, DT
   if (dtype == DType::BFloat16 && functions.bfloat16 != nullptr) return {dtype, functions.bfloat16};
   if (is_inexact(dtype))
     return {compute_dtype(dtype), real_dtype(dtype) == DType::Float64 ? functions.float64 : functions.float32};
+  if (dtype == DType::Int8 && functions.int8 != nullptr) return {dtype, functions.int8};
   if (functions.uint8 != nullptr && holds_integers(DType::UInt8, dtype)) return {DType::UInt8, functions.uint8};
+  if (functions.int16 != nullptr && holds_integers(DType::Int16, dtype)) return {DType::Int16, functions.int16};
   if (functions.int32 != nullptr && holds_integers(DType::Int32, dtype)) return {DType::Int32, functions.int32};
   return {DType::Int64, functions.int64};
 }
@@ -244,6 +270,8 @@ void run(const Launch& launch, Args args) {
   };
   switch (chosen.lanes) {
     case DType::Bool: return evaluate.operator()<bool>();
+    case DType::Int8: return evaluate.operator()<int8_t>();
+    case DType::Int16: return evaluate.operator()<int16_t>();
     case DType::Float16: return evaluate.operator()<Half>();
     case DType::BFloat16: return evaluate.operator()<BFloat16>();
     default: return is_complex(dtype) ? visit_complex(dtype, evaluate) : visit_lanes(chosen.lanes, evaluate);
