@@ -105,21 +105,17 @@ class Gradients {
     const Rows<T> outputs = outputs_.read(tile.place(), tile.rows);
     for (int64_t row = 0; row < tile.rows;) {
       const Tile stair = p_.stair(tile, row);
-      const int64_t first = std::exchange(row, row + stair.rows);
-      if (stair.columns == 0) continue;
-      const int64_t padded = by_flipped_keys_.padded(stair.columns);
-      by_flipped_keys_.multiply(queries.from(first), stair.rows, 0, p_.features, padded, weights()[first], kTileStride,
-                                false);
-      by_flipped_values_.multiply(grads.from(first), stair.rows, 0, p_.value_features, padded, slopes()[first],
-                                  kTileStride, false);
-      for (int64_t i = first; i < row; ++i) {
-        // The weighted mean of the weights' gradients is the product of the output and its gradient.
-        const T mean = p_.kernels.dot(grads[i], outputs[i], p_.value_features);
-        differentiate_row(stair, i - first, weights()[i], slopes()[i], mean);
-      }
-      if (region.for_queries) {
-        by_keys_.multiply(slopes().from(first), stair.rows, 0, stair.columns, p_.features, of_queries[first],
-                          of_queries.stride, tile.key > 0);
+      for (const int64_t top = row; row < top + stair.rows;) {
+        const Tile strip = stair.strip(row - top);
+        if (strip.columns > 0) {
+          differentiate_strip(strip, row, queries, grads, outputs);
+          p_.fetch_ahead(p_.key, strip);
+          if (region.for_queries) {
+            by_keys_.multiply(slopes().from(row), strip.rows, 0, strip.columns, p_.features, of_queries[row],
+                              of_queries.stride, tile.key > 0);
+          }
+        }
+        row += strip.rows;
       }
     }
     if (!region.for_keys) return;
@@ -127,6 +123,24 @@ class Gradients {
     add_to_keys(tile, weights(), grads, p_.value_features, of_values_.open(block));
     add_to_keys(tile, slopes(), queries, p_.features, of_keys_.open(block));
     begun_keys_ = std::max(begun_keys_, tile.columns);
+  }
+
+  /// Fills the strip's rows of the two tiles. It starts at row `first` of the band.
+  void differentiate_strip(const Tile& strip, int64_t first, Rows<T> queries, Rows<T> grads, Rows<T> outputs) const {
+    const int64_t padded = by_flipped_keys_.padded(strip.columns);
+    p_.fetch_ahead(p_.query, strip);
+    p_.fetch_ahead(p_.value, strip);
+    by_flipped_keys_.multiply(queries.from(first), strip.rows, 0, p_.features, padded, weights()[first], kTileStride,
+                              false);
+    p_.fetch_ahead(arrays_.grad, strip);
+    p_.fetch_ahead(arrays_.output, strip);
+    by_flipped_values_.multiply(grads.from(first), strip.rows, 0, p_.value_features, padded, slopes()[first],
+                                kTileStride, false);
+    for (int64_t row = first; row < first + strip.rows; ++row) {
+      // The weighted mean of the weights' gradients is the product of the output and its gradient.
+      const T mean = p_.kernels.dot(grads[row], outputs[row], p_.value_features);
+      differentiate_row(strip, row - first, weights()[row], slopes()[row], mean);
+    }
   }
 
   /// Adds the product of the transposed `scores` and `band`. A key takes the queries from the first stair that sees it.
@@ -145,7 +159,6 @@ class Gradients {
 
   /// Leaves the weights as they met the values, and the gradients of the products of queries and keys.
   void differentiate_row(const Tile& tile, int64_t row, T* weights, T* slopes, T mean) const {
-    if (tile.key == 0) prefetch_next_head(tile.place(row));
     const int64_t number = p_.row_number(tile.place(row));
     const Statistics<T>& statistics = arrays_.statistics[number];
     alignas(kAlignment) std::array<uint32_t, kBlockKeys> words;
@@ -156,15 +169,6 @@ class Gradients {
     p_.finish_row(weights, tile, row);
     p_.kernels.differentiate(weights, slopes, statistics.largest, statistics.denominator, mean, p_.scale, tile.columns);
     if (p_.dropout.is_active()) p_.dropout.apply(weights, words.data(), tile.columns);
-  }
-
-  void prefetch_next_head(Place at) const {
-    const std::optional<Place> next = p_.upcoming(at);
-    if (!next) return;
-    arrays_.output.prefetch(*next);
-    if (at.row >= p_.keys || p_.groups < p_.heads) return;
-    p_.key.prefetch(*next);
-    p_.value.prefetch(*next);
   }
 
   const Problem<T>& p_;

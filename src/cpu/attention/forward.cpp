@@ -9,9 +9,10 @@
 namespace rushlight::cpu::attention {
 namespace {
 
-constexpr int64_t kBandQueries = 2 * kStairQueries;
-// A task has at most this many queries, for which it packs every block of keys.
-constexpr int64_t kChunkQueries = 12 * kBandQueries;
+// A task packs every block of keys for its queries. It has at most the first number of them, and a multiple of the
+// second unless it is the last.
+constexpr int64_t kChunkQueries = 96 * kTileRows;
+constexpr int64_t kChunkUnit = 8 * kTileRows;
 
 /// One thread's part of the pass.
 template <class T>
@@ -26,7 +27,7 @@ class Forward {
         sums_(output, chunk),
         by_keys_(p_.queries, p_.features, p_.block()),
         by_values_(p_.queries, p_.block(), p_.value_features),
-        scores_(Allocation::of<T>(std::min(p_.queries, kBandQueries) * kTileStride)) {}
+        scores_(Allocation::of<T>(kTileRows * kTileStride)) {}
 
   void run(Place first, int64_t count) {
     const Rows<T> queries = queries_.read(first, count);
@@ -38,8 +39,8 @@ class Forward {
       by_keys_.set(keys_.read(block, columns).from(0).transposed(), p_.features, columns);
       by_values_.set(values_.read(block, columns).from(0), columns, p_.value_features);
       for (int64_t row = 0; row < count;) {
-        const int64_t rows = std::min(kBandQueries, count - row);
-        const Tile tile = p_.stair({first.entry, first.head, first.row + row, rows, key, columns}, 0);
+        Tile tile = Tile{first.entry, first.head, first.row, count, key, 0}.strip(row);
+        tile.columns = p_.visible(tile.query + tile.rows - 1, key);
         if (tile.columns > 0) add(tile, queries.from(row), {sums[row], sums.stride});
         row += tile.rows;
       }
@@ -56,8 +57,10 @@ class Forward {
   void add(const Tile& tile, Matrix<T> queries, Rows<T> sums) const {
     const Rows<T> scores{scores_.data<T>(), kTileStride};
     Statistics<T>* const running = statistics_ + p_.row_number(tile.place());
+    p_.fetch_ahead(p_.query, tile);
     by_keys_.multiply(queries, tile.rows, 0, p_.features, by_keys_.padded(tile.columns), scores.data, kTileStride,
                       false);
+    p_.fetch_ahead(p_.key, tile);
     // A loop of its own, so that the exponentials need not wait for their row's maximum.
     for (int64_t row = 0; row < tile.rows; ++row) {
       const T largest = p_.finish_row(scores[row], tile, row);
@@ -70,7 +73,6 @@ class Forward {
       }
     }
     for (int64_t row = 0; row < tile.rows; ++row) {
-      if (tile.key == 0) prefetch_next_head(tile.place(row));
       running[row].denominator += p_.kernels.exponentiate(scores[row], running[row].shift(), tile.columns);
       if (p_.dropout.is_active()) {
         alignas(kAlignment) std::array<uint32_t, kBlockKeys> words;
@@ -78,17 +80,9 @@ class Forward {
         p_.dropout.apply(scores[row], words.data(), tile.columns);
       }
     }
+    p_.fetch_ahead(p_.value, tile);
     by_values_.multiply(scores.from(0), tile.rows, 0, tile.columns, p_.value_features, sums.data, sums.stride,
                         tile.key > 0);
-  }
-
-  void prefetch_next_head(Place at) const {
-    const std::optional<Place> next = p_.upcoming(at);
-    if (!next) return;
-    p_.query.prefetch(*next);
-    if (at.row >= p_.keys || p_.groups < p_.heads) return;
-    p_.key.prefetch(*next);
-    p_.value.prefetch(*next);
   }
 
   const Problem<T>& p_;
@@ -106,7 +100,7 @@ void attend(TensorList results, Args args) {
   const int64_t heads = problem.entries * problem.heads;
   // The length of chunks changes no bit of a result, so it may follow the number of threads.
   const int64_t wanted = std::max(ceil_div(problem.queries, kChunkQueries), ceil_div(available_threads(), heads));
-  const int64_t length = std::min(problem.queries, round_up(ceil_div(problem.queries, wanted), kBandQueries));
+  const int64_t length = std::min(problem.queries, round_up(ceil_div(problem.queries, wanted), kChunkUnit));
   const int64_t chunks = ceil_div(problem.queries, length);
   share_tasks(heads * chunks, grain_for(problem.cost(length)), [&](Tasks& tasks) {
     Forward<T> pass(problem, output, statistics, length);

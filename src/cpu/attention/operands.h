@@ -27,6 +27,8 @@ class Heads {
     if (!tensor.defined()) return;
     data_ = tensor.data();
     dtype_ = tensor.dtype();
+    heads_ = tensor.size(1);
+    rows_ = tensor.size(2);
     columns_ = tensor.size(3);
     std::ranges::transform(tensor.strides(), steps_.begin(), [&](int64_t stride) { return stride * itemsize(dtype_); });
     has_runs_ = tensor.stride(3) == 1 || columns_ == 1;
@@ -34,6 +36,7 @@ class Heads {
 
   bool defined() const { return data_ != nullptr; }
   DType dtype() const { return dtype_; }
+  int64_t heads() const { return heads_; }
   int64_t columns() const { return columns_; }
   Plane from(Place at) const {
     return {data_ + at.entry * steps_[0] + at.head * steps_[1] + at.row * steps_[2], steps_[3], steps_[2]};
@@ -43,16 +46,21 @@ class Heads {
   bool has_rows_of() const {
     return dtype_ == dtype_of<T> && has_runs_;
   }
-  /// Starts to bring one row into the L2 cache.
-  void prefetch(Place at) const {
-    if (!has_runs_) return;
-    const std::byte* row = from(at).data;
-    for (int64_t i = 0; i < columns_ * steps_[3]; i += kLineBytes) __builtin_prefetch(row + i, 0, 2);
+  /// Starts to bring those of the rows that there are into the L2 cache.
+  void prefetch(Place first, int64_t rows) const {
+    for (int64_t row = 0; has_runs_ && row < std::min(rows, rows_ - first.row); ++row) {
+      const std::byte* start = from(first).from(row, 0).data;
+      for (int64_t i = 0; i < columns_ * steps_[3]; i += kLineBytes) __builtin_prefetch(start + i, 0, 2);
+      // GCC takes a function that only prefetches for one without effects, and drops the call.
+      asm volatile("");
+    }
   }
 
  private:
   std::byte* data_ = nullptr;
   DType dtype_ = DType::Float32;
+  int64_t heads_ = 0;
+  int64_t rows_ = 0;
   int64_t columns_ = 0;
   std::array<int64_t, 4> steps_{};  ///< in bytes
   bool has_runs_ = false;

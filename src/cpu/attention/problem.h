@@ -31,6 +31,8 @@ struct Tile {
   int64_t columns;
 
   Place place(int64_t row = 0) const { return {entry, head, query + row}; }
+  /// As many rows from `row` on as a product keeps in registers.
+  Tile strip(int64_t row) const { return {entry, head, query + row, next_tile_rows(rows - row), key, columns}; }
 };
 
 template <class T>
@@ -91,11 +93,12 @@ struct Problem {
     return kernels.finish(scores, gathered.data(), scale, count, tile.columns);
   }
 
-  /// The same row of the head that comes next, which is worth fetching if this one is too short to hide the wait.
-  std::optional<Place> upcoming(Place at) const {
-    if (std::max(queries, keys) > 2 * kBlockKeys) return std::nullopt;
-    if (at.head + 1 < heads) return Place{at.entry, at.head + 1, at.row};
-    return at.entry + 1 < entries ? std::optional(Place{at.entry + 1, 0, at.row}) : std::nullopt;
+  /// Starts to fetch the tile's rows of the head that comes next, if this one is too short to hide the wait for them.
+  /// A core can wait for only a few dozen lines at once, so each product is given the rows of one or two tensors.
+  void fetch_ahead(const Heads& tensor, const Tile& tile) const {
+    if (tile.key > 0 || std::max(queries, keys) > 2 * kBlockKeys || tensor.heads() < heads) return;
+    const int64_t next = tile.entry * heads + tile.head + 1;
+    if (next < entries * heads) tensor.prefetch({next / heads, next % heads, tile.query}, tile.rows);
   }
 
   const ScoreKernels<T>& kernels = score_kernels<T>();
