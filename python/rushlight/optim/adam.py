@@ -57,12 +57,14 @@ class Adam(FusedOptimizer):
 
     def _update(self, group: dict[str, Any], params: list[Tensor], grads: list[Any]) -> None:
         self._refuse_sparse(grads)
-        has_peaks = group["amsgrad"]
+        has_peaks, counts_on_gpu = group["amsgrad"], group["capturable"] or group["fused"]
         means, squares, peaks, steps = [], [], [], []
         for param in params:
             if not (state := self.state[param]):
                 averages = ("exp_avg", "exp_avg_sq", "max_exp_avg_sq") if has_peaks else ("exp_avg", "exp_avg_sq")
                 state.update({"step": state_number(0)} | {name: _C.ops.zeros_like(param) for name in averages})
+            if counts_on_gpu and param.is_cuda:
+                state["step"] = state["step"].to(param.device, _C.float32)
             means.append(state["exp_avg"])
             squares.append(state["exp_avg_sq"])
             steps.append(state["step"])
