@@ -84,7 +84,8 @@ def run_together(commands: dict[str, list[str | Path]], environment: dict[str, s
 
 def check_on_hardware(python: str | Path, pytest: list[str | Path], environment: dict[str, str]) -> list[str]:
     failed = []
-    if sanitizer := shutil.which("compute-sanitizer"):
+    toolkit = Path(os.environ.get("CUDA_HOME") or os.environ.get("CUDA_PATH") or "/usr/local/cuda")
+    if sanitizer := shutil.which("compute-sanitizer") or shutil.which(toolkit / "bin/compute-sanitizer"):
         tool = ["env", "RUSHLIGHT_CUDA_NO_CACHING=1", sanitizer, "--error-exitcode=1", "--report-api-errors=no"]
         command = [*tool, *pytest, TABLE, f"--share=0/{SANITIZED_SHARE}", "--brief"]
         failed += run_together({"Some rows under compute-sanitizer": command}, environment)

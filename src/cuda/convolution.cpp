@@ -91,7 +91,8 @@ bool try_convolve(const Problem& problem, DType dtype, Order order) {
   Dims alignments;
   for (const void* array : arrays) alignments.push_back(alignment_of(array, kFullAlignment));
 
-  const EnginePolicy policy = EnginePolicy::for_data(dtype);
+  EnginePolicy policy = EnginePolicy::for_data(dtype);
+  if (problem.stride.size() == 3 && !has_recent_cudnn()) policy.allows_tensor_cores = false;
   PlanCache<GraphPlan>::Key key{problem.pass.operation,     static_cast<int64_t>(dtype), static_cast<int64_t>(order),
                                 policy.allows_tensor_cores, policy.is_deterministic,     policy.benchmarks};
   for (const Ints part : {Ints(alignments), problem.stride, problem.padding, problem.dilation}) key.extend(part);

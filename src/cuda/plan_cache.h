@@ -5,6 +5,7 @@
 
 #include "core/function_ref.h"
 #include "core/small_vector.h"
+#include "cuda/runtime/graph.h"
 
 namespace rushlight::cuda {
 
@@ -19,10 +20,13 @@ class PlanCache {
     auto found = plans_.find(key);
     if (found == plans_.end()) {
       if (plans_.size() >= kCapacity)
-        std::erase_if(plans_, [&](const auto& entry) { return entry.second.used + kCapacity / 2 < clock_; });
+        std::erase_if(plans_, [&](const auto& entry) {
+          return !entry.second.is_in_a_graph && entry.second.used + kCapacity / 2 < clock_;
+        });
       found = plans_.emplace(key, Cached{make(), 0}).first;
     }
     found->second.used = ++clock_;
+    if (Graph::being_captured()) found->second.is_in_a_graph = true;
     return found->second.plan;
   }
 
@@ -32,6 +36,7 @@ class PlanCache {
   struct Cached {
     Plan plan;
     uint64_t used;
+    bool is_in_a_graph = false;  ///< then it stays, as it may own the code of a kernel that replays launch
   };
   struct Before {
     bool operator()(const Key& a, const Key& b) const { return std::ranges::lexicographical_compare(a, b); }

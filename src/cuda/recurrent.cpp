@@ -26,6 +26,8 @@ void take_row(T& y, const T* rows, int64_t row, int64_t width, auto column) {
 
 /// Both passes must give the same answer, as the CPU's backward kernel reads what its forward one kept.
 bool suits_library(const RecurrentLayer& layer) {
+  constexpr int64_t kLongestSequence = 65535;
+  if (layer.batch_sizes.size() > kLongestSequence) return false;
   const int64_t widest = std::max({layer.features(), layer.gate_size(), layer.output_size()});
   // To the library, a projection onto as many features means none.
   const bool projects_well = !layer.weight_hr.defined() || layer.output_size() < layer.hidden_size();

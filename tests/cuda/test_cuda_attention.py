@@ -45,7 +45,6 @@ def shapes(queries=5, keys=7, features=8, value_features=8, heads=2, key_heads=2
     [
         {},
         {"queries": 9, "keys": 4},
-        {"keys": 1},
         {"features": 24, "value_features": 16},
         {"heads": 6},
         {"key_heads": 1},
@@ -78,11 +77,30 @@ def test_operands_may_lie_anyhow(shape, split):
 
 @pytest.mark.parametrize(
     ("sizes", "options"),
-    [({"features": 12}, {}), ({"value_features": 264}, {}), ({"queries": 1}, {}), ({}, {"scale": -0.5})],
+    [
+        ({"features": 12}, {}),
+        ({"value_features": 264}, {}),
+        ({"queries": 1}, {}),
+        ({"keys": 1}, {}),
+        ({}, {"scale": -0.5}),
+    ],
     ids=str,
 )
 def test_other_shapes_and_scales_go_to_cublas(sizes, options):
     check(attention(**options), shapes(**sizes), 0)
+
+
+@pytest.mark.parametrize(("queries", "is_causal", "passes_on_sm_90"), [(3, False, 1), (3, True, 2), (65, True, 1)])
+def test_half_a_block_of_keys_with_very_low_scores(queries, is_causal, passes_on_sm_90):
+    def function(query, key, value):
+        # One feature takes 100 from every score.
+        low = [F.pad(x[..., 1:], (1, 0), value=number) for x, number in ((query, 20), (key, -20))]
+        return F.scaled_dot_product_attention(*low, value, is_causal=is_causal, scale=0.25)
+
+    # The second simulated GPU is an sm_90.
+    with torch.cuda.device(torch.cuda.device_count() - 1):
+        passes = passes_on_sm_90 if torch.cuda.get_device_capability()[0] == 9 else 2
+        check(function, shapes(queries, 64), passes)
 
 
 def test_float32_goes_to_cublas():

@@ -97,6 +97,10 @@ def test_complex_numbers_are_copied_by_parts():
     compare(lambda z: (rl.view_as_real(z.to(rl.complex128).clone()), z.bool(), rl.view_as_real(z.real.cfloat())), z)
 
 
+def test_a_number_of_16_bytes_is_an_argument():
+    compare(lambda z: rl.view_as_real(z.fill_(1 - 2j)), rl.zeros(5, dtype=rl.complex128), tolerance=0)
+
+
 def test_a_number_is_no_part_of_a_kernel_and_takes_the_dtype_to_compare():
     x = rl.full((3,), 0.1, dtype=rl.float16)
     compare(lambda x: (x == 0.1, x * 1e5, x * rl.tensor(1e5), x * 3), x, tolerance=0)

@@ -3,6 +3,7 @@
 import threading
 
 import pytest
+from both import run_script
 from gpu import assert_close, backend, sample, simulated_only, two_devices
 
 import rushlight as torch
@@ -91,6 +92,23 @@ def test_values_and_gradients_cross_between_devices():
         z + y.t()
     with cuda.device(1):
         assert torch.ones(1, device="cuda").device == x.device == z.cuda().device and x.cuda() is x
+
+
+@simulated_only
+def test_a_compiled_graph_makes_no_later_change_of_layout_wait():
+    script = """
+        import rushlight as torch
+        x = torch.ones(2, 2, 3, 3, device="cuda")
+        compiled = torch.compile(lambda x: x.softmax(0).softmax(1).softmax(2).softmax(3).softmax(0).softmax(1))
+        for _ in range(8):
+            compiled(x)
+        y = torch.nn.functional.conv2d(x, x, padding=1)
+        before = torch._C._layout_conversions()
+        y.view(-1).neg()
+        print(torch._C._cuda.Graph.replay_count() > 0, torch._C._layout_conversions() > before)
+        print(torch.cuda.current_stream().query())
+    """
+    assert run_script(script).split() == ["True", "True", "False"]
 
 
 def test_a_blocking_copy_takes_the_values_that_the_host_had():

@@ -175,6 +175,34 @@ def test_views_that_are_not_aligned_reach_the_libraries_rightly():
         assert_close(got, want)
 
 
+def test_a_batch_of_products_may_be_less_aligned_than_its_first():
+    def compute(x):
+        matrices = x[:, :64].unflatten(1, (8, 8))
+        return matrices @ matrices
+
+    assert_close(compute(sample(3, 65).cuda()), compute(sample(3, 65)))
+
+
+def test_cudnn_finds_the_libraries_that_it_opens_itself():
+    script = """
+        import rushlight as torch
+        x = torch.ones(1, 1, 2, 2).cuda()
+        torch.nn.functional.avg_pool2d(x, 2)
+        maps = open("/proc/self/maps").read()
+        print("libcublasLt" in maps, "libnvrtc-builtins" in maps)
+    """
+    # The second run compiles nothing of ours.
+    assert [run_script(script) for _ in range(2)] == ["True True"] * 2
+
+
+@pytest.mark.filterwarnings("ignore:.*runs on the CPU")
+def test_a_sequence_may_be_longer_than_cudnn_takes():
+    model, x = torch.nn.RNN(1, 1).requires_grad_(False), sample(65536, 1, 1)
+    want = model(x)[0]
+    assert_close(model.cuda()(x.cuda())[0], want)
+    assert "_recurrent_layer" in dict(backend.cpu_detours())
+
+
 def test_autocast_has_the_gpus_own_lists():
     x = sample(4, 4).cuda()
     with torch.autocast("cuda"), warnings.catch_warnings(action="error"):

@@ -5,6 +5,7 @@
 
 #include <memory>
 #include <mutex>
+#include <numeric>
 
 #include "cuda/convert.h"
 #include "cuda/library.h"
@@ -23,6 +24,8 @@ namespace {
 constexpr uint64_t kMostWorkspace = uint64_t{32} << 20U;
 // The library assumes no more of any address.
 constexpr int64_t kFullAlignment = 256;
+// The search cannot be told a bias's alignment, and its kernels may assume this much.
+constexpr int64_t kBiasAlignment = 16;
 // Some kernels give each product a block along the grid's third dimension.
 constexpr int64_t kLongestBatch = 65535;
 
@@ -92,7 +95,7 @@ bool may_round(DType dtype) {
 
 /// Our matrices as the library sees them in memory.
 struct Operand {
-  Operand(const Matrices& matrices, int64_t our_rows, int64_t our_columns)
+  Operand(const Product& product, const Matrices& matrices, int64_t our_rows, int64_t our_columns)
       : is_transposed(!matrices.lies_by_rows(our_rows, our_columns)),
         rows(is_transposed ? our_rows : our_columns),
         columns(is_transposed ? our_columns : our_rows),
@@ -100,7 +103,10 @@ struct Operand {
                 : is_transposed ? matrices.column_stride
                                 : matrices.row_stride),
         batch_stride(matrices.batch_stride),
-        alignment(alignment_of(matrices.data, kFullAlignment)) {}
+        alignment(alignment_of(matrices.data, kFullAlignment)) {
+    // What the search is promised must hold for every matrix of a batch.
+    if (product.count > 1) alignment = std::gcd(alignment, batch_stride * itemsize(product.dtype));
+  }
 
   Owned<cublasLtMatrixLayout_t> describe(DType dtype, int64_t count) const {
     cublasLtMatrixLayout_t layout = nullptr;
@@ -143,7 +149,6 @@ Owned<cublasLtMatmulDesc_t> describe_operation(const Product& product, const Ope
   set<int32_t>(operation, CUBLASLT_MATMUL_DESC_TRANSB, b.is_transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
   if (product.bias != nullptr) {
     set<uint32_t>(operation, CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
-    // The search reads its alignment.
     set<const void*>(operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, product.bias);
   }
   return owned;
@@ -178,14 +183,15 @@ struct DeviceState {
 };
 
 bool try_launch(const Product& product) {
+  if (alignment_of(product.bias, kBiasAlignment) < kBiasAlignment) return false;
   static auto* const states = new std::array<DeviceState, kMostDevices>;
   DeviceState& state = (*states)[current_device()];
   const std::scoped_lock lock(state.mutex);
   if (state.handle == nullptr) cublas().cublasLtCreate(&state.handle);
 
-  const Operand a(product.right, product.depth, product.columns);
-  const Operand b(product.left, product.rows, product.depth);
-  const Operand d(product.result, product.rows, product.columns);
+  const Operand a(product, product.right, product.depth, product.columns);
+  const Operand b(product, product.left, product.rows, product.depth);
+  const Operand d(product, product.result, product.rows, product.columns);
   const bool rounds = may_round(product.dtype);
   PlanCache<Plan>::Key key{static_cast<int64_t>(product.dtype), product.count, rounds,
                            product.bias != nullptr ? alignment_of(product.bias, kFullAlignment) : 0};
@@ -228,6 +234,8 @@ void fail_call(cublasStatus_t status, const char* function) {
   raise(status == CUBLAS_STATUS_ALLOC_FAILED ? ErrorKind::OutOfMemory : ErrorKind::Runtime,
         {"cuBLASLt error: ", cublas().cublasLtGetStatusString.attempt(status), " (from ", function, ")"});
 }
+
+void load_cublas() { cublas(); }
 
 bool try_multiply(const Product& product) {
   for (int64_t first = 0; first < product.count; first += kLongestBatch) {

@@ -34,6 +34,9 @@ struct Product {
   bool accumulates = false;    ///< adds to the result, in place of a bias
 };
 
+/// Raises if it is not installed.
+void load_cublas();
+
 /// False if the library has no kernel for it.
 bool try_multiply(const Product& product);
 

@@ -16,8 +16,6 @@ namespace {
 
 using Array = Fusion::Array;
 
-// Up to version 9.15.0 there are known faults, such as in the backward pass unless the keys come in multiples of 128.
-constexpr size_t kOldestVersion = 91501;
 // Rows of 16-bit floats must start at multiples of this many.
 constexpr int64_t kGranule = Fusion::kAlignment / 2;
 
@@ -223,17 +221,6 @@ bool try_run(List<Strided> arrays, Args args) {
   return true;
 }
 
-bool has_recent_library() {
-  static const bool answer = [] {
-    try {
-      return cudnn().cudnnGetVersion.attempt() >= kOldestVersion;
-    } catch (const Error&) {
-      return false;
-    }
-  }();
-  return answer;
-}
-
 bool suits_library(Args args) {
   const Tensor& query = args[0].tensor();
   const Tensor& value = args[2].tensor();
@@ -241,13 +228,23 @@ bool suits_library(Args args) {
   if (query.itemsize() != 2 || args[3].is_tensor() || args[5].as<double>() != 0) return false;
   // Each shape is compiled anew, and decoding has another at every step.
   if (query.size(2) == 1) return false;
+  // One key leaves nothing to fuse, and PyTorch does not trust the library with it.
+  if (value.size(2) == 1) return false;
   // A fused kernel may hide scores, or find the largest, before it scales them.
   if (!(args[6].as<double>() > 0)) return false;
   const int generation = properties(current_device()).major;
   const int64_t widest = std::max(query.size(3), value.size(3));
   const int64_t most_rows = query.size(0) * query.size(1) * std::max(query.size(2), value.size(2));
   return generation >= 8 && query.size(3) % kGranule == 0 && value.size(3) % kGranule == 0 &&
-         widest <= (generation == 9 ? 256 : 128) && most_rows <= INT32_MAX / widest && has_recent_library();
+         widest <= (generation == 9 ? 256 : 128) && most_rows <= INT32_MAX / widest && has_recent_cudnn();
+}
+
+/// On sm_90 the backward kernel takes 128 keys at a time, and if exactly half of the last ones exist, it scores the
+/// others 0. A query that sees them, and whose own scores all lie below about -89, then gets a gradient of NaN.
+bool sees_absent_keys(Args args) {
+  const int64_t queries = args[0].tensor().size(2);
+  const int64_t keys = args[1].tensor().size(2);
+  return properties(current_device()).major == 9 && keys % 128 == 64 && (!args[7].as<bool>() || queries > keys);
 }
 
 Tensor column_of(const Tensor& statistics, int64_t column) {
@@ -274,8 +271,9 @@ bool try_fused_attention(TensorList results, Args args) {
 }
 
 bool try_fused_attention_backward(TensorList results, Args args) {
+  if (!suits_library(args) || sees_absent_keys(args)) return false;
   // Blocks add into the queries' gradient in any order, although the engines' notes do not say so.
-  if (!suits_library(args) || settings.is_deterministic || settings.cudnn_is_deterministic) return false;
+  if (settings.is_deterministic || settings.cudnn_is_deterministic) return false;
   const Operand query = Operand::read(args[0].tensor());
   const Operand key = Operand::read(args[1].tensor());
   const Operand value = Operand::read(args[2].tensor());

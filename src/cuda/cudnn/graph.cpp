@@ -141,7 +141,8 @@ void GraphPlan::choose(const Session& session, List<const void*> arrays) {
   is_impossible_ = !graph.try_finish();
   if (is_impossible_) return;
 
-  const bool times = policy_.benchmarks && !current_stream().is_capturing();
+  const bool is_capturing = current_stream().is_capturing();
+  const bool times = policy_.benchmarks && !is_capturing;
   int trials_left = times ? kMostTimed : 1;
   double best = 0;
   std::exception_ptr lack_of_memory;
@@ -170,8 +171,9 @@ void GraphPlan::choose(const Session& session, List<const void*> arrays) {
     }
   }
   if (!chosen_ && lack_of_memory) std::rethrow_exception(lack_of_memory);
-  is_impossible_ = !chosen_;
-  parts_.push_back(std::move(graph));
+  // Every engine fails in a capture that has been spoilt, which says nothing about later calls.
+  is_impossible_ = !chosen_ && !is_capturing;
+  if (chosen_) parts_.push_back(std::move(graph));
 }
 
 bool GraphPlan::try_run(const Session& session, List<const void*> arrays) {

@@ -3,6 +3,8 @@
 #include <array>
 #include <vector>
 
+#include "cuda/cublas/gemm.h"
+#include "cuda/jit/compiler.h"
 #include "cuda/runtime/stream.h"
 
 namespace rushlight::cuda {
@@ -10,6 +12,18 @@ namespace rushlight::cuda {
 const Cudnn& cudnn() {
   static const auto* const instance = new Cudnn;
   return *instance;
+}
+
+bool has_recent_cudnn() {
+  static const bool answer = [] {
+    constexpr size_t kOldestVersion = 91501;
+    try {
+      return cudnn().cudnnGetVersion.attempt() >= kOldestVersion;
+    } catch (const Error&) {
+      return false;
+    }
+  }();
+  return answer;
 }
 
 template <>
@@ -29,7 +43,12 @@ Session::Session() {
   static auto* const states = new std::array<DeviceState, kMostDevices>;
   DeviceState& state = (*states)[current_device()];
   lock_ = std::unique_lock(state.mutex);
-  if (state.handle == nullptr) cudnn().cudnnCreate(&state.handle);
+  if (state.handle == nullptr) {
+    // cuDNN opens these by their bare names, and does not look in all the folders that we do.
+    load_cublas();
+    load_compiler();
+    cudnn().cudnnCreate(&state.handle);
+  }
   handle_ = state.handle;
   cudnn().cudnnSetStream(handle_, current_stream().handle);
 }

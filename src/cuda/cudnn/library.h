@@ -61,6 +61,9 @@ struct Cudnn {
 
 /// Raises if it is not installed.
 const Cudnn& cudnn();
+/// Whether version 9.15.1 or later is installed. Earlier ones are known to give wrong numbers in attention's backward
+/// pass, and in 3-d convolutions on tensor cores.
+bool has_recent_cudnn();
 
 /// The current device's handle, on the current stream. A handle serves one thread at a time, so this holds a lock, and
 /// nothing may give up the host's lock while it lasts.

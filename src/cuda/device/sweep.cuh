@@ -14,7 +14,13 @@ struct LoopParameters {
 
   template <class T>
   T value(int word) const {
-    return *reinterpret_cast<const T*>(words + word);
+    // The words lack the alignment that one load of 16 bytes needs.
+    if constexpr (kSame<T, Bits128>) {
+      return {words[word], words[word + 1]};
+    } else {
+      static_assert(alignof(T) <= alignof(uint64_t));
+      return *reinterpret_cast<const T*>(words + word);
+    }
   }
 };
 

@@ -61,8 +61,7 @@ int nearest_known(int architecture) {
 
 std::string run_nvrtc(const std::string& source, const std::string& name, const std::vector<const char*>& options,
                       bool gives_ptx) {
-  // NVRTC opens this by its bare name, which outside the loader's path only works once it is loaded.
-  static const Library builtins("NVRTC's built-in functions", {text("libnvrtc-builtins.so.", version())});
+  load_compiler();
   nvrtcProgram program = nullptr;
   nvrtc().nvrtcCreateProgram(&program, source.c_str(), name.c_str(), 0, nullptr, nullptr);
   const auto destroy = [](nvrtcProgram* made) { nvrtc().nvrtcDestroyProgram.attempt(made); };
@@ -89,6 +88,11 @@ std::string run_nvrtc(const std::string& source, const std::string& name, const 
 template <>
 void fail_call(nvrtcResult status, const char* function) {
   fail(function, " failed: ", nvrtc().nvrtcGetErrorString.attempt(status));
+}
+
+void load_compiler() {
+  // NVRTC opens this by its bare name, which outside the loader's path only works once it is loaded.
+  static const Library builtins("NVRTC's built-in functions", {text("libnvrtc-builtins.so.", version())});
 }
 
 std::string compile_for(int architecture, const std::string& source, const std::string& name) {

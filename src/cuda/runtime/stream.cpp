@@ -96,6 +96,12 @@ void set_current_stream(Stream stream) {
 
 bool has_side_streams() { return has_left_default; }
 
+StreamScope::StreamScope(Stream stream) : device_(stream.device), previous_(current_stream(stream.device)) {
+  current_streams[stream.device] = stream.handle;
+}
+
+StreamScope::~StreamScope() { current_streams[previous_.device] = previous_.handle; }
+
 Event& Event::operator=(Event&& other) noexcept {
   std::swap(options_, other.options_);
   std::swap(device_, other.device_);

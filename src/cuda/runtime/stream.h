@@ -35,18 +35,16 @@ struct Stream {
 Stream current_stream(int device = current_device());
 /// This leaves the current device as it is.
 void set_current_stream(Stream stream);
-/// Whether any thread has ever left a default stream.
+/// Whether the program has ever left a default stream, on any thread.
 bool has_side_streams();
 
-/// Makes a stream and its device current until the end of the scope.
+/// Makes a stream and its device current until the end of the scope, for work of our own, which orders itself.
 class StreamScope {
  public:
-  explicit StreamScope(Stream stream) : device_(stream.device), previous_(current_stream(stream.device)) {
-    set_current_stream(stream);
-  }
+  explicit StreamScope(Stream stream);
   StreamScope(const StreamScope&) = delete;
   StreamScope& operator=(const StreamScope&) = delete;
-  ~StreamScope() { set_current_stream(previous_); }
+  ~StreamScope();
 
  private:
   DeviceScope device_;

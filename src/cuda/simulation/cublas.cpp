@@ -11,6 +11,7 @@ namespace rushlight::cuda::simulation {
 namespace {
 
 constexpr size_t kWorkspaceBytes = 1024;
+constexpr uint64_t kBiasAlignment = 16;
 
 struct Readers {
   Library library{"cuBLASLt", {text("libcublasLt.so.", CUBLAS_VER_MAJOR)}};
@@ -105,8 +106,8 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t /*handle*/, cubla
   results[0].algo = {{attribute<uint32_t>(wishes, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES),
                       attribute<uint32_t>(wishes, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES),
                       attribute<uint32_t>(wishes, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES),
-                      attribute<uint32_t>(wishes, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES),
-                      static_cast<uint64_t>(alignment_of(bias_of(operation), 256)), results[0].workspaceSize}};
+                      attribute<uint32_t>(wishes, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES), kBiasAlignment,
+                      results[0].workspaceSize}};
   *count = 1;
   return CUBLAS_STATUS_SUCCESS;
 }
@@ -167,6 +168,10 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t oper
   const std::array<const Array*, 5> arrays{&a, &b, &c, &d, &bias};
   for (size_t i = 0; i < (adds_bias(operation) ? 5U : 4U); ++i)
     arrays[i]->check_placement("an operand of a product", static_cast<int64_t>(algorithm->data[i]));
+  for (size_t i = 0; i < 4 && d.sizes[0] > 1; ++i) {
+    check(arrays[i]->strides[0] * itemsize(d.dtype) % static_cast<int64_t>(algorithm->data[i]) == 0,
+          "the second matrix of a batch is misaligned");
+  }
   check_on_device("a product's workspace", workspace, static_cast<int64_t>(workspace_bytes), 256);
   enqueue(stream, Multiplication{a, b, c, d, bias, read_factor(alpha, d.dtype), read_factor(beta, d.dtype), rounds});
   scribble(stream, workspace, workspace_bytes);
