@@ -240,4 +240,21 @@ def test_training_takes_sums_and_relu_into_the_norms(is_whole_step):
 
     steps = steps_of(program, grad=True)
     assert not {"relu", "_threshold_backward"} & set(steps)
-    assert {"_fused_batch_norm_training", "_fused_batch_norm_backward"} <= set(steps)
+    assert {"_fused_batch_norm_training", "_fused_batch_norm_backward", "_gated_input_gradient"} <= set(steps)
+
+
+@pytest.mark.parametrize("written", [None, 0, 1, 2, 3])
+@pytest.mark.parametrize("is_sum_seen", [False, True])
+def test_a_gate_joins_the_convolution_only_if_that_can_wait(written, is_sum_seen):
+    def program(k):
+        def gate(grad, weight, other, rectified):
+            total = k.F.conv_transpose2d(grad, weight, padding=1) + other
+            if written is not None:
+                (grad, weight, other, rectified)[written].neg_()
+            if k.m is torch:
+                return total * (rectified > 0), total if is_sum_seen else grad
+            return rushlight._C.ops._threshold_backward(total, rectified, 0), total if is_sum_seen else grad
+
+        return k.compile(gate)(k.data(2, 4, 5, 6), k.data(4, 3, 3, 3), k.data(2, 3, 5, 6), k.data(2, 3, 5, 6))
+
+    assert ("_gated_input_gradient" in steps_of(program)) == (written in (None, 3) and not is_sum_seen)

@@ -11,7 +11,6 @@
 #include "cpu/gemm/packed.h"
 #include "cpu/gemm/skipping.h"
 #include "cpu/gemm/thin.h"
-#include "cpu/gemm/upcoming.h"
 
 namespace rushlight::cpu {
 namespace {
@@ -67,7 +66,7 @@ class BlockedProduct {
         if (block.bias != nullptr) block.bias += columns.begin;
         block.accumulates = product_.accumulates || k > 0;
         if (depth.end() < depth_.end()) block.epilogue = nullptr;
-        multiply_block(block, depth, columns);
+        multiply_block(block, depth, columns.begin, product_.packed_b != nullptr ? ready(depth, columns) : panels_);
       }
     }
   }
@@ -101,23 +100,7 @@ class BlockedProduct {
     }
   }
 
-  /// What the block after this one is packed from.
-  Upcoming next_source(Range depth, Range columns) const {
-    const bool goes_deeper = depth.end() < depth_.end();
-    const int64_t k = goes_deeper ? depth.end() : depth_.begin;
-    const int64_t column = goes_deeper ? columns.begin : columns.end();
-    return Upcoming::of(product_.b, k, std::min(block_depth_, depth_.end() - k), column,
-                        std::min(block_columns_, columns_.end() - column));
-  }
-
-  void multiply_block(Product<T> block, Range depth, Range columns) const {
-    const int64_t column = columns.begin;
-    const bool is_packed = product_.packed_b != nullptr;
-    Panels<T> right = is_packed ? ready(depth, columns) : panels_;
-    Upcoming source = is_packed ? Upcoming() : next_source(depth, columns);
-    right.source = &source;
-    right.pieces_per_tile =
-        ceil_div(source.pieces(), ceil_div(rows_.size, kTileRows) * ceil_div(columns.size, kernels_.width));
+  void multiply_block(Product<T> block, Range depth, int64_t column, Panels<T> right) const {
     const Matrix<T>& a = product_.a;
     Epilogue<T> epilogue;
     if (block.epilogue != nullptr) block.epilogue = &epilogue;

@@ -1,7 +1,6 @@
 #include "cpu/gemm/tiles.h"
 
 #include "cpu/gemm/thin.h"
-#include "cpu/gemm/upcoming.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/gemm/tiles.cpp"
@@ -114,7 +113,7 @@ HWY_NOINLINE void store_edge(const Product<T>& product, const Epilogue<T>& epilo
 /// the form that `Fuses` follows the stream and keeps the sums in registers for the epilogue: the tests for those would
 /// cost other shallow products 3%.
 template <class T, int Rows, bool Fuses>
-HWY_NOINLINE void multiply_rows(const Product<T>& product, const Panels<T>& b, int64_t row, Stream& shared_stream) {
+HWY_NOINLINE void multiply_rows(const Product<T>& product, Panels<T> b, int64_t row, Stream& shared_stream) {
   static constexpr Epilogue<T> kNothing;
   const Epilogue<T>& epilogue = Fuses && product.epilogue != nullptr ? *product.epilogue : kNothing;
   const Matrix<T> a = product.a.from(row, 0);
@@ -135,7 +134,6 @@ HWY_NOINLINE void multiply_rows(const Product<T>& product, const Panels<T>& b, i
     prefetch_tile<Rows>(product.c, stride, row, column, are_adjacent);
     if (epilogue.addend != nullptr) prefetch_tile<Rows>(epilogue.addend, stride, row, column, are_adjacent);
     if (epilogue.gate != nullptr) prefetch_tile<Rows>(epilogue.gate, stride, row, column, are_adjacent);
-    for (int64_t i = 0; i < b.pieces_per_tile && b.source->pieces() > 0; ++i) Upcoming::fetch(b.source->take_piece());
     Pack<T> sums[Rows][kVectors];  // NOLINT(modernize-avoid-c-arrays)
     if (Fuses && stream.step != 0) {
       multiply_tile<true>(sums, a, b.data + panel * b.stride, product.k, stream);

@@ -19,17 +19,12 @@ constexpr int64_t next_tile_rows(int64_t remaining) {
   return remaining >= kTileRows * kTileRows ? kTileRows : ceil_div(remaining, ceil_div(remaining, kTileRows));
 }
 
-class Upcoming;
-
 template <class T>
 struct Panels {
   T* data;
   int64_t stride;  ///< from one panel to the next
   /// Optional: as many panels, with no gaps, that will be used next and are fetched while these are.
   const T* next = nullptr;
-  /// Optional: what will be packed next, of which each tile fetches some pieces.
-  Upcoming* source = nullptr;
-  int64_t pieces_per_tile = 0;
 };
 
 template <class T>

@@ -11,18 +11,16 @@ namespace rushlight::cpu {
 class Upcoming {
  public:
   Upcoming() = default;
-  template <class T>
-  Upcoming(const T* first, int64_t runs, int64_t length, int64_t stride)
+  Upcoming(const float* first, int64_t runs, int64_t length, int64_t stride)
       : run_(reinterpret_cast<const std::byte*>(first)),
-        stride_(stride * int64_t{sizeof(T)}),
-        length_(length * int64_t{sizeof(T)}),
+        stride_(stride * int64_t{sizeof(float)}),
+        length_(length * int64_t{sizeof(float)}),
         pieces_(runs * ceil_div(length_, kPieceBytes)) {}
 
   /// A block of a matrix. Nothing, unless its rows or its columns are runs in memory.
-  template <class T>
-  static Upcoming of(const Matrix<T>& matrix, int64_t row, int64_t rows, int64_t column, int64_t columns) {
+  static Upcoming of(const Matrix<float>& matrix, int64_t row, int64_t rows, int64_t column, int64_t columns) {
     if (matrix.gathered != nullptr || rows <= 0 || columns <= 0) return {};
-    const T* first = matrix.from(row, column).data;
+    const float* first = matrix.from(row, column).data;
     if (matrix.column_stride == 1) return {first, rows, columns, matrix.row_stride};
     return matrix.row_stride == 1 ? Upcoming(first, columns, rows, matrix.column_stride) : Upcoming();
   }
