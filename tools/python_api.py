@@ -99,7 +99,10 @@ def public_names(module: ModuleType) -> list[str]:
     if hasattr(module, "__all__") and module is not rushlight:
         return sorted(module.__all__)
     is_package = hasattr(module, "__path__")
-    imports = (node for node in ast.walk(ast.parse(inspect.getsource(module))) if isinstance(node, ast.alias))
+    imports = [node for node in ast.walk(ast.parse(inspect.getsource(module))) if isinstance(node, ast.alias)]
+    # A name that loads on first use is imported only for type checkers, and is not among the variables until then.
+    for node in (node for node in imports if node.asname == node.name):
+        getattr(module, node.name)
     borrowed = set() if is_package else {node.asname or node.name for node in imports if node.asname != node.name}
 
     def is_offered(value: Any) -> bool:
@@ -124,11 +127,15 @@ def members(kind: type, stop_at: set[int]) -> Iterator[tuple[str, Any]]:
             yield name, None
 
 
+def offers() -> list[tuple[str, str, Any]]:
+    """The module, name and value of all that modules offer. The shortest path to a thing comes first."""
+    modules = sorted(public_modules(), key=lambda module: (module.__name__.count("."), module.__name__))
+    return [(module.__name__, name, getattr(module, name)) for module in modules for name in public_names(module)]
+
+
 def names(complete: bool) -> Iterator[tuple[str, str, str]]:
     """The module, name and parameters of everything. Unless `complete`, each thing is described only once."""
-    # The shortest path to a thing comes first.
-    modules = sorted(public_modules(), key=lambda module: (module.__name__.count("."), module.__name__))
-    offered = [(module.__name__, name, getattr(module, name)) for module in modules for name in public_names(module)]
+    offered = offers()
     classes = {id(value) for *_, value in offered if isinstance(value, type)}
     seen: set[int] = set()
     for module, name, value in offered:
