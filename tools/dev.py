@@ -108,6 +108,12 @@ def refresh_api() -> None:
     become_python(ROOT / "tools/public_api.py", "--refresh")
 
 
+def reference() -> None:
+    """Write the API reference to build/reference."""
+    prepare("reference")
+    become_python(ROOT / "tools/write_reference.py")
+
+
 def test_packages(arguments: list[str]) -> None:
     """Install the last commit's packages, and train with each: git and wheel, or those named, also conda."""
     packages.check(arguments)
@@ -126,6 +132,7 @@ PLAIN: dict[str, Callable[[], None]] = {
     "build": build,
     "lint": check,
     "format": reformat,
+    "reference": reference,
     "refresh-api": refresh_api,
 }
 
