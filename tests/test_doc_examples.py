@@ -24,7 +24,9 @@ BLOCK = re.compile(r"^ *```python *\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
 
 def docstring_examples():
     names = [module.name for module in pkgutil.walk_packages(rushlight.__path__, "rushlight.")]
-    modules = [rushlight, *(importlib.import_module(name) for name in names if name != "rushlight._C")]
+    # A build in place leaves the core's shared library in the package, where it looks like an extension.
+    compiled = ("rushlight._C", "rushlight.librushlight")
+    modules = [rushlight, *(importlib.import_module(name) for name in names if name not in compiled)]
     tests = [test for module in modules for test in doctest.DocTestFinder().find(module)]
     # The finder passes over the extension's own kinds of callable.
     for owner in (_C, _C.ops, *(value for value in vars(_C).values() if isinstance(value, type))):

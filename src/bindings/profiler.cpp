@@ -39,10 +39,13 @@ nb::tuple to_tuple(const profiler::Key& key) {
 
 double microseconds(int64_t nanoseconds) { return static_cast<double>(nanoseconds) / 1000; }
 
+nb::object whole(double count) { return nb::steal(PyLong_FromDouble(count)); }
+
 nb::tuple to_tuple(const profiler::Measures& m) {
   return nb::make_tuple(m.count, microseconds(m.cpu_time), microseconds(m.self_cpu_time), microseconds(m.kernel_time),
                         microseconds(m.device_time), microseconds(m.self_device_time), m.cpu_memory, m.self_cpu_memory,
-                        m.device_memory, m.self_device_memory, m.cost.flops, m.cost.bytes, m.credited_flops);
+                        m.device_memory, m.self_device_memory, whole(m.cost.flops), whole(m.cost.bytes),
+                        whole(m.credited_flops));
 }
 
 nb::list totals(const Recorder& recorder) {
@@ -122,7 +125,16 @@ void bind_recorder(nb::module_& module) {
       .def("memory", memory);
 }
 
+/// PyTorch's tutorials pass one with `verbose` to get the events' stacks, which `with_stack` alone gives here.
+struct ExperimentalConfig {
+  bool verbose;
+};
+
 const Part part([](nb::module_& module) {
+  module.def_submodule("_profiler").attr("_ExperimentalConfig") =
+      nb::class_<ExperimentalConfig>(module, "_ExperimentalConfig")
+          .def(nb::init<bool>(), nb::kw_only(), nb::arg("verbose") = false)
+          .def_ro("verbose", &ExperimentalConfig::verbose);
   profiler::describe_host_stack = python_stack;
   bind_recorder(module);
   module.def("_is_profiling", [] { return is_observed(Spans); });

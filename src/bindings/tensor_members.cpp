@@ -5,6 +5,7 @@
 #include "bindings/size.h"
 #include "core/access.h"
 #include "core/host.h"
+#include "core/observer.h"
 #include "dispatch/history.h"
 #include "dispatch/sparse.h"
 #include "io/bytes.h"
@@ -233,7 +234,11 @@ void add_description() {
       method("is_signed", "Whether the dtype has negative values.", [](T t) { return info(t.dtype()).is_signed; }),
       method("get_device", "The index of the tensor's GPU, or -1.", [](T t) { return int64_t{t.device().index}; }),
       method("item", "The value of a tensor with one element, as a Python number.",
-             [](T t) { return number_to_python(strided(t, "item").item()); }),
+             [](T t) {
+               // No operator, but it is where a program waits for a GPU or a compiled graph.
+               const Span span(SpanKind::Operator, "aten::item");
+               return number_to_python(strided(t, "item").item());
+             }),
       method("tolist", "The elements as nested lists of Python numbers.",
              [](T t) {
                const Tensor values = io::on_host(strided(t, "tolist"));

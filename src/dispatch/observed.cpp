@@ -1,5 +1,7 @@
 #include "dispatch/observed.h"
 
+#include <algorithm>
+
 namespace rushlight {
 namespace {
 
@@ -66,9 +68,17 @@ double bytes_of(TensorList tensors) {
   return total;
 }
 
+/// Such a kernel reads no more of its first argument than it returns.
+bool is_lookup(const Op& op) {
+  constexpr std::string_view kNames[] = {"_index", "index_select", "gather", "embedding"};
+  return std::ranges::find(kNames, op.name()) != std::end(kNames);
+}
+
 Cost cost_of(const Op& op, Args args, TensorList results) {
   Cost cost{.bytes = bytes_of(results)};
-  for (int64_t i = op.has(Overwrites) ? 1 : 0; i < args.size(); ++i)
+  const bool looks_up = is_lookup(op);
+  if (looks_up) cost.bytes += std::min(cost.bytes, bytes_of(args[0].tensors()));
+  for (int64_t i = looks_up || op.has(Overwrites) ? 1 : 0; i < args.size(); ++i)
     cost.bytes += bytes_of(args[i].tensors()) * (op.schema().parameters[i].is_written ? 2 : 1);
   if (op.flops != nullptr) {
     cost.flops = op.flops(args, results);

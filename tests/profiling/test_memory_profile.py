@@ -121,6 +121,25 @@ def test_activations_belong_to_the_operator_that_the_program_called():
     assert found == {("0", "aten::linear"), ("1", "aten::tanh")}
 
 
+def test_the_gradients_of_a_compiled_model_are_its_modules():
+    model = nn.Sequential(nn.Linear(256, 512, bias=False), nn.ReLU(), nn.Linear(512, 128, bias=False))
+    compiled, optimizer = rushlight.compile(model), rushlight.optim.Adam(model.parameters())
+    with profile(profile_memory=True) as recorded:
+        compiled(rushlight.ones(2, 256)).sum().backward()
+        optimizer.step()
+    gradients = {held.module: held.bytes for held in recorded.memory().alive_at_peak if held.role == "gradients"}
+    assert gradients == {"Sequential.0": 512 * KB, "Sequential.2": 256 * KB}
+
+
+def test_the_weights_of_a_lazy_module_are_parameters():
+    with profile(profile_memory=True) as recorded:
+        model = nn.LazyLinear(64, bias=False)
+        model(rushlight.ones(256))
+    assert ("parameters", "LazyLinear", 64 * KB) in [
+        (*held[:2], held.bytes) for held in recorded.memory().alive_at_peak
+    ]
+
+
 def test_borrowed_memory_is_not_counted():
     class Borrower(nn.Module):
         def forward(self):

@@ -59,7 +59,8 @@ def test_a_training_script(script, tmp_path):
     """)
     status, output = finished(*PROFILE, "--output", "new/folder", "--rows", "3", name, "--rows", "-h", MARKUP)
     assert status == 0 and "Traceback" not in output, output
-    assert output.count("%  ") == 2 * (3 + 1) and "Peak memory of cpu" in output and "GFLOP/s" in output
+    assert output.count("%  ") == 3 + 1 and "Peak memory of cpu" in output and "GFLOP/s" in output
+    assert max(len(line) for line in output.splitlines() if "%" in line) <= 120
     folder = tmp_path / "new/folder"
     assert sorted(path.name for path in folder.iterdir()) == ["job.profile.html", "job.trace.json"]
     names = count_names(read_trace(folder / "job.trace.json"))
@@ -67,7 +68,7 @@ def test_a_training_script(script, tmp_path):
     page = Page(folder / "job.profile.html")
     assert {"svg", "path", "polyline", "rect", "table"} <= page.tags and not {"script", "img", "link"} & page.tags
     assert not {"src", "href", "onerror"} & page.attributes
-    assert {MARKUP, f"Net.{MARKUP}", "optimizer state", "finished"} <= set(page.texts)
+    assert {MARKUP, f"Net.{MARKUP}", "optimizer state", "forward", "outside modules", "finished"} <= set(page.texts)
 
 
 @pytest.mark.parametrize(
@@ -88,6 +89,24 @@ def test_the_ending_is_the_programs_own(ending, status, outcome, script, tmp_pat
     assert count_names(read_trace(tmp_path / "job.trace.json"))["aten::eye"] == 1
 
 
+def test_a_program_that_cannot_start_leaves_the_earlier_report(script, tmp_path):
+    (tmp_path / "job.profile.html").write_text("earlier")
+    status, output = finished(*PROFILE, script("def broken(:"))
+    assert status == 1 and "SyntaxError" in output and (tmp_path / "job.profile.html").read_text() == "earlier"
+
+
+def test_a_removed_folder_and_a_name_that_the_locale_lacks(script, tmp_path):
+    name = script("""
+        os.rmdir("results")
+        with torch.profiler.record_function("\\u65e5"):
+            torch.eye(2)
+    """)
+    ascii_only = ["env", "LC_ALL=C", "PYTHONUTF8=0", "PYTHONCOERCECLOCALE=0"]
+    status, output = finished(*ascii_only, *PROFILE, "--output", "results", name)
+    assert status == 0 and "\\u65e5" in output, output
+    assert count_names(read_trace(tmp_path / "results/job.trace.json"))["\u65e5"] == 1
+
+
 def test_a_job_that_is_terminated(script, tmp_path):
     name = script("torch.eye(2); print('ready', flush=True); __import__('time').sleep(60)")
     with started(*PROFILE, name) as job:
@@ -106,7 +125,7 @@ def test_a_long_run_keeps_its_totals_and_says_what_it_dropped(script, tmp_path):
     """)
     status, output = finished(*PROFILE, "--max-events=100", "--no-memory", "-m", "job")
     assert status == 0, output
-    assert next(line for line in output.splitlines() if "aten::neg_" in line).split()[6] == "20000"
+    assert next(line for line in output.splitlines() if "aten::neg_" in line).split()[4] == "20000"
     assert "the first 100 events" in output and "too many different names" in output and "Peak" not in output
     trace = read_trace(tmp_path / "job.trace.json")
     assert count_names(trace).total() == 100 and trace["droppedEvents"] >= 39_900

@@ -71,7 +71,7 @@ def test_each_cycle_is_handed_over(accumulates, expected, tmp_path):
     cycles = []
 
     def ready(finished):
-        cycles.append([int(e.name.split("#")[1]) for e in finished.events() if e.name.startswith("ProfilerStep#")])
+        cycles.append([int(e.trace_name.split("#")[1]) for e in finished.events() if e.name == "ProfilerStep*"])
         assert rows_of(finished)["aten::neg"].count == len(cycles[-1])
         assert all(e.cpu_parent.key == "ProfilerStep*" for e in finished.events() if e.name == "aten::neg")
         profiler.tensorboard_trace_handler(tmp_path / "logs", "worker", use_gzip=True)(finished)
@@ -162,6 +162,64 @@ def test_floating_point_operations(compute, forward, backward):
     with profile() as recorded:
         result.backward(seed)
     assert rows_of(recorded)["autograd::backward"].total_flops == recorded.total_average().flops == backward * forward
+
+
+@pytest.mark.parametrize(
+    "look_up",
+    [
+        lambda table, rows: F.embedding(rows, table),
+        lambda table, rows: table[rows],
+        lambda table, rows: table.index_select(0, rows),
+        lambda table, rows: table.gather(0, rows[:, None].expand(3, 50)),
+    ],
+)
+def test_a_lookup_counts_only_the_rows_that_it_reads(look_up):
+    table, rows = rushlight.ones(1000, 50), rushlight.tensor([5, 7, 900])
+    with profile() as recorded, record_function("all"):
+        look_up(table, rows)
+    assert rows_of(recorded)["all"].total_bytes == 2 * 3 * 50 * 4 + 3 * 8
+
+
+def test_item_and_custom_functions_are_events():
+    def counts(fw):
+        class Twice(fw.autograd.Function):
+            forward = backward = staticmethod(lambda ctx, x: x * 2)
+
+        with fw.profiler.profile() as recorded:
+            loss = Twice.apply(fw.ones(3, requires_grad=True)).sum()
+            loss.backward()
+            loss.item()
+        events = {event.name: event for event in recorded.events()}
+        assert events["Twice"].sequence_nr == events["TwiceBackward"].sequence_nr >= 0
+        assert events["Twice"].device_type == fw.autograd.DeviceType.CPU
+        return [rows_of(recorded)[name].count for name in ("Twice", "TwiceBackward", "aten::item")]
+
+    assert counts(rushlight) == counts(torch)
+
+
+@pytest.mark.parametrize("fw", [rushlight, torch])
+def test_a_loop_that_ends_in_the_warm_up_has_empty_results(fw):
+    handed = []
+    plan = fw.profiler.schedule(wait=0, warmup=2, active=1)
+    with fw.profiler.profile(schedule=plan, on_trace_ready=handed.append) as recorded:
+        fw.ones(3)
+    assert len(recorded.key_averages()) == len(handed) == 0
+
+
+def test_the_options_of_pytorchs_tutorial():
+    verbose = rushlight._C._profiler._ExperimentalConfig(verbose=True)
+    with profile(with_stack=True, experimental_config=verbose) as recorded:
+        rushlight.eye(2)
+    assert __file__ in rows_of(recorded, group_by_stack_n=5, group_by_overload_name=True)["aten::eye"].stack[0]
+
+
+def test_a_name_stays_on_its_line():
+    name, model = "two\nlines\x1b[31m", nn.Sequential()
+    model.add_module(name, nn.Linear(2, 2))
+    with profile(with_modules=True, profile_memory=True) as recorded, record_function(name):
+        model(rushlight.ones(2))
+    for text in (recorded.key_averages(group_by_module=True).table(), recorded.memory().table(-1)):
+        assert r"two\nlines\x1b[31m" in text and text.count("two") == text.count(r"two\nlines") and "\x1b" not in text
 
 
 def test_bytes_and_rates():
@@ -444,7 +502,7 @@ def finished(**options):
         (NotImplementedError, "experimental_config", lambda: profile(experimental_config=object())),
         (AssertionError, "not running", lambda: profile().stop()),
         (AssertionError, "no results", lambda: profile().key_averages()),
-        (AssertionError, "no results", lambda: finished(schedule=lambda step: ProfilerAction.WARMUP).events()),
+        (AssertionError, "no results", lambda: finished(schedule=lambda step: ProfilerAction.NONE).events()),
         (RuntimeError, "still running", lambda: profile().__enter__().events()),
         (RuntimeError, "already running", lambda: profile().__enter__().start()),
         (AssertionError, "with_stack", lambda: finished().export_stacks("stacks")),

@@ -1,7 +1,7 @@
 """Automatic differentiation."""
 
 import importlib as _importlib
-import types as _types
+from typing import Any as _Any
 
 from rushlight.autograd import anomaly_mode, function, functional, grad_mode, graph
 from rushlight.autograd._passes import backward, grad
@@ -32,8 +32,10 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> _types.ModuleType:
+def __getattr__(name: str) -> _Any:
     """Loads the profiler on first use."""
+    if name in ("DeviceType", "ProfilerActivity"):
+        return getattr(_importlib.import_module("rushlight.profiler"), name)
     if name not in ("profiler", "profiler_util"):
         raise AttributeError(f"module 'rushlight.autograd' has no attribute {name!r}")
     return _importlib.import_module(f"rushlight.autograd.{name}")

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable
 from typing import Any, ClassVar
 
-from rushlight import _C
+from rushlight import _C, _spans
 from rushlight._C import Tensor
 from rushlight.autograd.grad_mode import no_grad
 
@@ -98,16 +98,21 @@ class Function:
         ctx = cls._context_class()
         ctx.needs_input_grad = tuple(isinstance(arg, Tensor) and arg.requires_grad for arg in args)
         was_enabled = _C.is_grad_enabled()
+        ticket = _C._begin_span(_spans.OPERATOR, cls.__name__) if _C._is_profiling() else 0
         try:
-            _C._set_grad_enabled(False)
-            if takes_context:
-                output = cls.forward(ctx, *args)
-            else:
-                output = cls.forward(*args)
-                cls.setup_context(ctx, args, output)
+            try:
+                _C._set_grad_enabled(False)
+                if takes_context:
+                    output = cls.forward(ctx, *args)
+                else:
+                    output = cls.forward(*args)
+                    cls.setup_context(ctx, args, output)
+            finally:
+                _C._set_grad_enabled(was_enabled)
+            return ctx._finish(args, output) if isinstance(output, tuple) else ctx._finish(args, (output,))[0]
         finally:
-            _C._set_grad_enabled(was_enabled)
-        return ctx._finish(args, output) if isinstance(output, tuple) else ctx._finish(args, (output,))[0]
+            if ticket:
+                _C._end_span(ticket)
 
 
 # Each is told of every Function that is applied. `graph.capture` adds one, as a graph cannot hold a custom backward.

@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from rushlight import _alias, _spans
-from rushlight.profiler import _report
+from rushlight.profiler import _report, _table
 from rushlight.profiler._memory import MemoryProfile
 from rushlight.profiler._recording import Options, Results, rank_and_size
 from rushlight.profiler._units import format_bytes, format_time
@@ -43,6 +43,8 @@ class Plan(NamedTuple):
 def _replacing(path: str) -> Iterator[str]:
     """A launcher may kill this process as it writes, which must not leave half a file under the real name."""
     draft = f"{path}.part"
+    # A program may clear the folder of its results as it starts.
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
     try:
         yield draft
         os.replace(draft, path)
@@ -54,8 +56,9 @@ def _say(text: str) -> None:
     # The program may have replaced or closed its own stream, or left its last line unfinished.
     with contextlib.suppress(OSError, ValueError, AttributeError):
         sys.stdout.flush()
+    encoded = text.encode(sys.getfilesystemencoding(), "backslashreplace")
     with contextlib.suppress(OSError):
-        os.write(sys.__stdout__.fileno() if sys.__stdout__ and not sys.__stdout__.closed else 2, os.fsencode(text))
+        os.write(sys.__stdout__.fileno() if sys.__stdout__ and not sys.__stdout__.closed else 2, encoded)
 
 
 class Run(Results):
@@ -106,14 +109,15 @@ class Run(Results):
             return
         self._stop_recording()
         totals, memories = self._totals(), self._memories()
+        if not totals and self.outcome.startswith("raised"):
+            # A syntax error or a wrong name must not cost the files of an earlier run.
+            return
         notes = list(self._notes(memories))
         report, trace = f"{self.plan.stem}.profile.html", f"{self.plan.stem}.trace.json"
         averages, text = totals.key_averages(), "\n"
         if self.plan.rows and averages:
-            on_gpu = any(row.device_time_total for row in averages)
-            # The table is wide enough without the columns for memory.
-            averages._profile_memory = False
-            text += averages.table("self_device_time_total" if on_gpu else "self_cpu_time_total", self.plan.rows)
+            text += _table.brief(averages, self.plan.rows)
+            text += f"Time from start to end: {format_time(self._elapsed())}\n"
             text += "".join(f"Peak memory of {memory.device}: {format_bytes(memory.peak)}\n" for memory in memories)
         _say(text + "".join(f"{note}\n" for note in notes))
         page = _report.full_page(self.plan.title, self._facts(memories), notes, totals, self._step_ends(), memories)
@@ -127,11 +131,15 @@ class Run(Results):
         else:
             _say(f"Report: {report}\nTrace: {trace}\n")
 
+    def _elapsed(self) -> float:
+        recorder = self._recordings()[0].recorder
+        return (recorder.end() - recorder.start()) / 1000
+
     def _facts(self, memories: Sequence[MemoryProfile]) -> dict[str, str]:
         recorder, totals = self._recordings()[0].recorder, self._totals()
         return {
             "The program": self.outcome,
-            "Time": format_time((recorder.end() - recorder.start()) / 1000),
+            "From start to end": format_time(self._elapsed()),
             "Within events": format_time(totals.self_cpu_time_total),
             **{f"Peak memory of {memory.device}": format_bytes(memory.peak) for memory in memories},
             "Events": f"{recorder.event_count() + recorder.dropped_events():,}",

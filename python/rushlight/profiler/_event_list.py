@@ -11,7 +11,7 @@ from rushlight.profiler import _table, _trace
 from rushlight.profiler._events import DeviceType, FunctionEvent, FunctionEventAvg
 from rushlight.profiler._table import Column
 from rushlight.profiler._trace import Path
-from rushlight.profiler._units import MICROSECONDS_IN
+from rushlight.profiler._units import MICROSECONDS_IN, printable
 
 
 class EventList(list[Any]):
@@ -35,6 +35,7 @@ class EventList(list[Any]):
         self,
         group_by_input_shapes: bool = False,
         group_by_stack_n: int = 0,
+        group_by_overload_name: bool = False,
         *,
         group_by_module: bool = False,
         include_python_functions: bool = False,
@@ -86,11 +87,11 @@ class EventList(list[Any]):
         rows = rows if row_limit < 0 else rows[:row_limit]
         totals = _table.Totals.of(self)
         columns = [
-            Column("Name", lambda row: row.key, max_name_column_width),
+            _table.name_column(max_name_column_width),
             *_table.measure_columns(self, totals, with_memory=self._profile_memory, unit=time_unit),
         ]
         if self._shows_modules:
-            columns.append(Column("Module", lambda row: row.module, max_name_column_width))
+            columns.append(Column("Module", lambda row: printable(row.module), max_name_column_width))
         if any(row._shapes for row in self):
             columns.append(Column("Input Shapes", lambda row: row._shapes or "[]", max_shapes_column_width))
         if self._with_flops:
@@ -102,7 +103,7 @@ class EventList(list[Any]):
         return _table.lay_out(columns, rows, totals, header)
 
     def export_chrome_trace(self, path: Path) -> None:
-        """Writes the events for Perfetto or chrome://tracing, compressed if the name ends in `.gz`."""
+        """Writes the events in Chrome's Trace Event format, compressed if the name ends in `.gz`."""
         if not all(isinstance(event, FunctionEvent) for event in self):
             raise TypeError("export_chrome_trace needs events, but this list holds their averages")
         _trace.write(path, self)

@@ -86,19 +86,22 @@ class Measured:
     self_cpu_memory_usage: int
     device_memory_usage: int
     self_device_memory_usage: int
-    total_flops: float
+    total_flops: int
     #: The size of the kernels' arguments and results.
-    total_bytes: float
+    total_bytes: int
     #: As `total_flops`, but only for an operator that no other operator called, so a sum counts nothing twice.
-    flops: float
+    flops: int
+    #: An operator has one name, whatever its arguments.
+    overload_name = ""
 
     def __init__(self, key: Key, measures: tuple[float, ...]) -> None:
         self._kind, phase, name, self._shapes, stack, self.module = key
         self.phase = PHASES[phase]
         if self._kind == _spans.KERNEL:
             name = name.removeprefix("aten::").removeprefix("compiled::")
-        self.name = _PREFIXES.get(self._kind, "") + name
-        self.key = "ProfilerStep*" if name.startswith(STEP_PREFIX) else self.name
+        #: As `name`, but a step of a schedule has its number.
+        self.trace_name = _PREFIXES.get(self._kind, "") + name
+        self.key = self.name = "ProfilerStep*" if name.startswith(STEP_PREFIX) else self.trace_name
         self.stack = list(_frames(stack))
         self.__dict__.update(zip(_MEASURES, measures, strict=True))
 
@@ -222,7 +225,7 @@ class FunctionEventAvg(Measured):
     def add(self, other: Measured) -> Self:
         """Adds an event or another sum. The first gives the key."""
         if not self.key:
-            self.key = self.name = other.key
+            self.key = self.name = self.trace_name = other.key
             self._kind, self.phase = other._kind, other.phase
         for name in _MEASURES:
             self.__dict__[name] += other.__dict__[name]

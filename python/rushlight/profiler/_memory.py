@@ -7,7 +7,7 @@ import itertools
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from rushlight.profiler._units import format_bytes, format_share, format_time
+from rushlight.profiler._units import format_bytes, format_share, format_time, printable
 
 # As src/core/observer.h orders them, which is also the order of the columns in PyTorch's timelines.
 ROLES = ("parameters", "optimizer state", "inputs", "temporaries", "activations", "gradients", "backward", "other")
@@ -89,7 +89,7 @@ class MemoryProfile:
         for title, sums in (("role", self.by_role()), ("module", self.by_module()), ("operator", self.by_operator())):
             lines.append(f"  By {title}")
             for name, size in itertools.islice(sums.items(), row_limit if row_limit >= 0 else None):
-                lines.append(f"  {format_bytes(size):>12} {format_share(size, self.peak):>8}  {name}")
+                lines.append(f"  {format_bytes(size):>12} {format_share(size, self.peak):>8}  {printable(name)}")
         return "\n".join(lines) + "\n"
 
     def __repr__(self) -> str:

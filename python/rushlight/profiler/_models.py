@@ -42,6 +42,10 @@ def _assign_gradient(parameter: Tensor | None) -> None:
 
 
 def _assign_state(optimizer: Optimizer) -> None:
+    # A compiled graph's gradients had no memory yet when the backward pass handed them over.
+    for group in vars(optimizer).get("param_groups", ()):
+        for parameter in group.get("params", ()):
+            _assign_gradient(parameter)
     # A wrapper of another optimizer may have none of its own.
     for parameter, state in list(vars(optimizer).get("state", {}).items()):
         for entry in state.values() if isinstance(parameter, Tensor) and isinstance(state, dict) else ():
@@ -65,6 +69,9 @@ def _name_tree(module: Module, name: str) -> None:
 
 def _name_model(model: Module) -> None:
     """A model has the name of its class, and a number if another has that already."""
+    if (compiled := vars(model).get("_modules", {}).get("_orig_mod")) is not None:
+        # What `compile` was given is a model of its own.
+        _name_model(compiled)
     kind, taken = type(model).__name__, {name for name, _ in list(_names.values())}
     candidates = itertools.chain([kind], (f"{kind}#{number}" for number in itertools.count(2)))
     _name_tree(model, next(name for name in candidates if name not in taken))
@@ -74,10 +81,12 @@ def _named_call(self: Module, /, *args: Any, **kwargs: Any) -> Any:
     if id(self) not in _names:
         _name_model(self)
     name = _names.get(id(self), (type(self).__name__,))[0]
-    # On each call, because `to` and a conversion of the layout give a weight new memory.
-    _assign_weights(self, name)
-    with _spans.Span(_spans.MODULE, name):
-        return _plain_call(self, *args, **kwargs)
+    try:
+        with _spans.Span(_spans.MODULE, name):
+            return _plain_call(self, *args, **kwargs)
+    finally:
+        # After each call, because `to`, a conversion of the layout and a lazy module give a weight new memory.
+        _assign_weights(self, name)
 
 
 def watch_calls() -> None:

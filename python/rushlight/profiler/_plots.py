@@ -75,7 +75,8 @@ def bars(title: str, rows: Sequence[Bar]) -> str:
     parts = []
     for number, row in enumerate(rows):
         x, y = float(_LABEL_WIDTH), number * _BAR_HEIGHT
-        label = row.label if len(row.label) <= _LONGEST_LABEL else "…" + row.label[1 - _LONGEST_LABEL :]
+        half = _LONGEST_LABEL // 2
+        label = row.label if len(row.label) <= _LONGEST_LABEL else f"{row.label[: half - 1]}…{row.label[-half:]}"
         parts += [f"<g><title>{escape(row.label)}</title>", _text(x - 8, y + 15, label, "end")]
         for size, colour in row.parts:
             parts.append(f'<rect x="{x:.1f}" y="{y + 3}" width="{size * scale:.1f}" height="16" fill="{colour}"/>')

@@ -156,17 +156,19 @@ class Results:
         self,
         group_by_input_shape: bool = False,
         group_by_stack_n: int = 0,
+        group_by_overload_name: bool = False,
         *,
         group_by_module: bool = False,
         include_python_functions: bool = False,
     ) -> EventList:
         """A row for each name, and if asked for each set of shapes, each `group_by_stack_n` frames and each module.
 
-        The calls of modules have rows only with `include_python_functions`.
+        The calls of modules have rows only with `include_python_functions`. No operator has named overloads.
         """
         return self._totals().key_averages(
             group_by_input_shape,
             group_by_stack_n,
+            group_by_overload_name,
             group_by_module=group_by_module,
             include_python_functions=include_python_functions,
         )
@@ -193,7 +195,7 @@ class Results:
         return max(found, key=lambda memory: memory.peak)
 
     def export_chrome_trace(self, path: Path) -> None:
-        """Writes the events for Perfetto or chrome://tracing, compressed if the name ends in `.gz`."""
+        """Writes the events in Chrome's Trace Event format, compressed if the name ends in `.gz`."""
         self._warn_of_dropped_events()
         self._write_trace(path)
 

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from rushlight.profiler._events import DeviceType, Measured
-from rushlight.profiler._units import format_bytes, format_rate, format_share, format_time
+from rushlight.profiler._units import format_bytes, format_rate, format_share, format_time, printable
 
 _NARROWEST = 12
+_BRIEF_NAME = 50
 _GAP = "  "
 
 
@@ -28,6 +30,10 @@ class Column(NamedTuple):
     heading: str
     cell: Callable[[Measured], str]
     widest: int | None = None
+
+
+def name_column(widest: int | None) -> Column:
+    return Column("Name", lambda row: printable(row.key), widest)
 
 
 def measure_columns(
@@ -76,20 +82,35 @@ def flops_column(rows: Sequence[Measured]) -> Column:
 
 
 def _fitted(text: str, widest: int | None) -> str:
-    # A name could otherwise break the table, or speak to the terminal.
-    if not text.isprintable():
-        text = "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
+    text = printable(text)
     return text if widest is None or len(text) <= widest else text[: max(widest - 3, 0)] + "..."
 
 
-def lay_out(columns: Sequence[Column], rows: Sequence[Measured], totals: Totals, header: str | None) -> str:
+def brief(averages: Sequence[Measured], row_limit: int) -> str:
+    """The rows with the most time of their own, in the columns that fit a terminal."""
+    totals = Totals.of(averages)
+    place = "CUDA" if totals.device else "CPU"
+    wanted = (f"Self {place} %", f"Self {place}", f"{place} total", "# of Calls")
+    measures = [column for column in measure_columns(averages, totals, with_memory=False) if column.heading in wanted]
+    time_of = operator.attrgetter("self_device_time_total" if totals.device else "self_cpu_time_total")
+    rows = sorted(averages, key=time_of, reverse=True)[:row_limit]
+    return lay_out([name_column(_BRIEF_NAME), *measures, *RATE_COLUMNS], rows, totals, narrowest=0)
+
+
+def lay_out(
+    columns: Sequence[Column],
+    rows: Sequence[Measured],
+    totals: Totals,
+    header: str | None = None,
+    narrowest: int = _NARROWEST,
+) -> str:
     """A cell of several lines, such as a stack, goes on beneath its row."""
     lines = [[column.heading for column in columns]]
     for row in rows:
         cells = [[_fitted(line, column.widest) for line in column.cell(row).split("\n")] for column in columns]
         for depth in range(max(map(len, cells))):
             lines.append([cell[depth] if depth < len(cell) else "" for cell in cells])
-    widths = [max(_NARROWEST, *map(len, cells)) for cells in zip(*lines, strict=True)]
+    widths = [max(narrowest, *map(len, cells)) for cells in zip(*lines, strict=True)]
     heading, *body = (_GAP.join(map(str.rjust, line, widths)).rstrip() for line in lines)
     rule = _GAP.join("-" * width for width in widths)
     text = [] if header is None else ["=" * len(rule), header]

@@ -1,4 +1,4 @@
-"""The Trace Event format, which Perfetto and chrome://tracing read. Categories and arguments have PyTorch's names."""
+"""Chrome's Trace Event format, in JSON. Categories and arguments have PyTorch's names."""
 
 from __future__ import annotations
 
@@ -61,7 +61,8 @@ def _slices(events: Iterable[FunctionEvent], process: int) -> Iterator[Entry]:
         is_kernel = event._kind == _spans.KERNEL
         pid, (start, end) = _FIRST_GPU + event.device_index if is_kernel else process, event.time_range
         starts[event.id] = pid, event.thread, start
-        entry = {"name": event.name, "cat": _CATEGORIES.get(event._kind, "cpu_op"), "pid": pid, "tid": event.thread}
+        category = _CATEGORIES.get(event._kind, "cpu_op")
+        entry = {"name": event.trace_name, "cat": category, "pid": pid, "tid": event.thread}
         if event.is_async:
             # Slices of one thread must nest, and these overlap.
             yield entry | {"ph": "b", "id": event.id, "ts": start, "args": _arguments(event)}

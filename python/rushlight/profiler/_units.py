@@ -1,4 +1,4 @@
-"""Times and sizes for people to read."""
+"""Times, sizes and names for people to read."""
 
 from __future__ import annotations
 
@@ -15,6 +15,11 @@ def format_bytes(count: float) -> str:
         if abs(count) >= size:
             return f"{count / size:.2f} {unit}"
     return f"{count:.0f} B"
+
+
+def printable(name: str) -> str:
+    """A name could otherwise break a table, or speak to the terminal."""
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in name)
 
 
 def format_rate(rate: float) -> str:

@@ -117,7 +117,7 @@ class profile(Results):
     >>> with torch.profiler.profile() as recorded:
     ...     product = torch.ones(8, 16) @ torch.ones(16, 4)
     >>> [(row.count, row.flops) for row in recorded.key_averages() if row.key == "aten::matmul"]
-    [(1, 1024.0)]
+    [(1, 1024)]
     """
 
     def __init__(
@@ -131,12 +131,14 @@ class profile(Results):
         with_stack: bool = False,
         with_flops: bool = False,
         with_modules: bool = False,
-        experimental_config: None = None,
+        experimental_config: _C._ExperimentalConfig | None = None,
         execution_trace_observer: None = None,
         acc_events: bool = False,
     ) -> None:
-        if experimental_config is not None or execution_trace_observer is not None:
-            raise NotImplementedError("profile: experimental_config and execution_trace_observer are not supported")
+        if not isinstance(experimental_config, _C._ExperimentalConfig | None):
+            raise NotImplementedError("profile: the only experimental_config is _ExperimentalConfig(verbose=...)")
+        if execution_trace_observer is not None:
+            raise NotImplementedError("profile: execution_trace_observer is not supported")
         self.activities = supported_activities() if activities is None else _checked(activities)
         use_cpu, use_gpu = ProfilerActivity.CPU in self.activities, ProfilerActivity.CUDA in self.activities
         if not (use_cpu or use_gpu):
@@ -184,6 +186,10 @@ class profile(Results):
         self._has_started = False
         self._end_step()
         self._end_cycle()
+        if self.current_action is ProfilerAction.WARMUP and not self._finished:
+            # As in PyTorch, a loop that is too short for its schedule has empty results.
+            self._start_recording()
+            self._stop_recording()
 
     def step(self) -> None:
         """Says that the loop's next step begins."""
