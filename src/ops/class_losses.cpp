@@ -65,7 +65,7 @@ Tensor loss_for_classes(const Tensor& log_p, const Tensor& given, const Tensor& 
     gains = gains * (1 - smoothing) + masked_fill(spread, eq(target, ignore_index), 0) * smoothing;
   }
   // Subtracted from 0, because negating would give ignored elements a loss of -0.
-  return reduce_loss(0 - gains, reduction, log_p.dtype(), shares);
+  return 0 - reduce_loss(gains, reduction, log_p.dtype(), shares);
 }
 
 Tensor loss_for_probabilities(const Tensor& input, const Tensor& target, const Tensor& weight, int64_t ignore_index,

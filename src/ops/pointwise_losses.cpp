@@ -287,7 +287,7 @@ const Op soft_margin_loss{{
     .composite =
         [](const Tensor& input, const Tensor& target, std::string_view reduction) {
           check_broadcasts("target", target, input);
-          return reduce_loss(-logsigmoid(widened(input) * target), parse_reduction(reduction), input.dtype());
+          return 0 - reduce_loss(logsigmoid(widened(input) * target), parse_reduction(reduction), input.dtype());
         },
 }};
 
