@@ -138,7 +138,8 @@ class Worker:
 
     def define(self, setup: str, names: dict[str, Any]) -> None:
         """Runs the setup for the calls below. It knows these names, the framework as `lib`, and how to make models."""
-        self.names = names | {"lib": self.framework, "build_model": self.build_model, "draw_weights": self.draw_weights}
+        given = {"lib": self.framework, "build_model": self.build_model, "draw_weights": self.draw_weights}
+        self.names: dict[str, Any] = names | given
         # The last setup's functions and names refer to each other, and hold its model.
         gc.collect()
         exec(setup, self.names)
