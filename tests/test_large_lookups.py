@@ -36,7 +36,7 @@ def test_elements_of_distant_rows(dtype, transposed, shape, picked, dim):
 
 @pytest.mark.parametrize("dtype", ["uint8", "float32"])
 @pytest.mark.parametrize("transposed", [False, True])
-@pytest.mark.parametrize(("shape", "dim"), [((900, 700), 0), ((2, 600, 1000), 1), ((500, 3, 100), 0)])
+@pytest.mark.parametrize(("shape", "dim"), [((900, 700), 0), ((2, 600, 1000), 1), ((500, 3, 100), 0), ((70, 800), 1)])
 def test_many_slices(dtype, transposed, shape, dim):
     random = np.random.default_rng(0)
     index = random.integers(shape[dim], size=777)
@@ -44,7 +44,8 @@ def test_many_slices(dtype, transposed, shape, dim):
         random.integers(100, size=size).astype(dtype) for size in (shape, np.take(np.empty(shape), index, dim).shape)
     )
     where = (*[slice(None)] * dim, index - shape[dim])
-    added, written = x.copy(), x.copy()
+    added, written, filled = x.copy(), x.copy(), np.zeros(shape, bool)
+    filled[where] = True
     np.add.at(added, where, values)
     written[where] = values
 
@@ -53,6 +54,7 @@ def test_many_slices(dtype, transposed, shape, dim):
 
     arguments = dim, rushlight.tensor(index), rushlight.tensor(values)
     np.testing.assert_array_equal(target()[where].numpy(), x[where])
+    np.testing.assert_array_equal(target().index_fill_(*arguments[:2], 101).numpy() == 101, filled)
     np.testing.assert_array_equal(target().index_add_(*arguments).numpy(), added)
     np.testing.assert_array_equal(target().index_copy_(*arguments).numpy(), written)
     np.testing.assert_array_equal(

@@ -12,6 +12,7 @@
 #include "core/threads.h"
 #include "cpu/convert.h"
 #include "cpu/dense.h"
+#include "cpu/innermost.h"
 
 namespace rushlight::cpu {
 namespace {
@@ -188,6 +189,15 @@ class Places {
     return true;
   }
 
+  /// The dimension along which the indexed tensor has long runs that the listed elements would break up, or -1.
+  int64_t broken_runs(Ints listed_strides) const {
+    for (int64_t d = 0; d < strides_.size(); ++d) {
+      const bool has_runs = strides_[d] == 1 && index_strides_[d] == 0;
+      if (has_runs && std::min(picking_.sizes[d], listed_strides[d]) * itemsize(dtype_) >= kStripWidth) return d;
+    }
+    return -1;
+  }
+
   /// The bytes that lie together in the indexed tensor and follow one entry of the index.
   int64_t run_bytes() const {
     int64_t run = 1;
@@ -209,7 +219,8 @@ class Places {
       if (sizes[d] * size < kStripWidth) continue;
       const bool jumps_between_rows = strides_[d] == 1 && index_strides_[d] != 0;
       if (jumps_between_rows && are_distant(ruler_.size, ruler_.step)) return d;
-      const bool is_transposed = ruler_.step == size && listed_strides[d] == 1;
+      const bool is_fill = listed_strides[d] == 0 && index_strides_[d] == 0;
+      const bool is_transposed = ruler_.step == size && (listed_strides[d] == 1 || is_fill);
       if (is_transposed && are_distant(sizes[d], strides_[d] * size)) return d;
     }
     return -1;
@@ -382,6 +393,20 @@ void update(const Tensor& target, const Picking& picking, const Tensor& values, 
   });
 }
 
+void read_places(const Places& places, const Picking& picking, void* listed, Ints strides, DType dtype) {
+  visit_bits(dtype, [&]<class T>() {
+    const auto apply = [](const Loop::Tile& tile, Ruler ruler) {
+      for_each_pair<T>(
+          tile, ruler, [](T& to, const T& placed) { to = placed; },
+          [](T* to, const T* placed, int64_t count) { copy_run(to, placed, count * sizeof(T)); });
+    };
+    if (places.try_in_strips(listed, strides, false, apply)) return;
+    places.loop(picking.sizes, listed, strides).for_each_tile(kGrain / 2, [&](const Loop::Tile& tile) {
+      apply(tile, places.ruler());
+    });
+  });
+}
+
 Tensor converted(const Tensor& tensor, DType dtype) {
   Tensor result = Tensor::empty_like(tensor, dtype);
   copy_elements(result, tensor);
@@ -424,17 +449,16 @@ void read_picked(const Tensor& out, const Tensor& input, const Picking& picking)
   const Places places(input, source, picking);
   const Access target = Access::write(out);
   const Dims strides = strides_as_picked(out, target, picking.sizes.size());
-  visit_bits(out.dtype(), [&]<class T>() {
-    const auto apply = [](const Loop::Tile& tile, Ruler ruler) {
-      for_each_pair<T>(
-          tile, ruler, [](T& listed, const T& placed) { listed = placed; },
-          [](T* listed, const T* placed, int64_t count) { copy_run(listed, placed, count * sizeof(T)); });
-    };
-    if (places.try_in_strips(target.data(), strides, false, apply)) return;
-    places.loop(picking.sizes, target.data(), strides).for_each_tile(kGrain / 2, [&](const Loop::Tile& tile) {
-      apply(tile, places.ruler());
-    });
-  });
+  const bool is_large = out.numel() > kGrain && out.dim() == strides.size();
+  if (const int64_t dim = is_large ? places.broken_runs(strides) : -1; dim >= 0) {
+    // Whole runs and then a transposition are several times as quick as one element at a time.
+    const Tensor runs = empty_with_innermost(out, dim);
+    const Access staged = Access::write(runs);
+    read_places(places, picking, staged.data(), runs.strides(), out.dtype());
+    copy_elements({out, target}, {runs, staged});
+  } else {
+    read_places(places, picking, target.data(), strides, out.dtype());
+  }
 }
 
 void write_picked(const Tensor& target, const Picking& picking, const Tensor& values, bool is_new) {

@@ -10,6 +10,7 @@
 #include "cpu/backend.h"
 #include "cpu/convert.h"
 #include "cpu/dense.h"
+#include "cpu/innermost.h"
 #include "ops/ranking.h"
 
 namespace rushlight::cpu {
@@ -224,13 +225,8 @@ void rank_each_line(const Tensor& values, const Tensor& indices, const Tensor& i
 Tensor with_close_lines(const Tensor& tensor, int64_t dim) {
   if (tensor.numel() <= kGrain || tensor.size(dim) <= kShortLine) return tensor;
   dim = wrap_dim(dim, tensor.dim());
-  if (Access::read(tensor).strides()[dim] * tensor.itemsize() < int64_t{kAlignment}) return tensor;
-  Dims shape(tensor.sizes());
-  shape[dim] = 1;
-  Dims strides = contiguous_strides(shape);
-  for (int64_t& stride : strides) stride *= tensor.size(dim);
-  strides[dim] = 1;
-  return Tensor::empty_strided(tensor.sizes(), strides, tensor.dtype());
+  const bool is_close = Access::read(tensor).strides()[dim] * tensor.itemsize() < int64_t{kAlignment};
+  return is_close ? tensor : empty_with_innermost(tensor, dim);
 }
 
 /// Fills `values` and `indices`, which have the input's rank, with the elements from rank `first` on.

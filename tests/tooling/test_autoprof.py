@@ -187,12 +187,12 @@ def test_the_report_lists_what_is_under_each_bar(autoprof, capsys):
 def test_comparison_with_an_earlier_survey(autoprof, tmp_path, capsys, earlier, now, status):
     path = tmp_path / "times.csv"
     rows.save([earlier], path)
-    assert autoprof([now], "--compare", path, "--csv", path) == status
+    assert autoprof([now], "--compare", path) == status
     assert ("| Regression" in capsys.readouterr().out) == (status == 1)
 
 
 @pytest.mark.parametrize(
-    "text", ["a,b\n1,2\n", ",".join(rows.COLUMNS) + "\nadd,x,large,contiguous,forward,1,,0,,,,,ok,\n"]
+    "text", ["", "a,b\n1,2\n", ",".join(rows.COLUMNS) + "\nadd,x,large,contiguous,forward,1,,0,,,,,ok,\n"]
 )
 def test_a_damaged_earlier_survey_is_refused(autoprof, tmp_path, capsys, text):
     (tmp_path / "times.csv").write_text(text)
@@ -206,6 +206,15 @@ def test_cells_stay_text_in_a_spreadsheet(tmp_path, text):
     rows.save(saved, tmp_path / "times.csv")
     assert [records(tmp_path / "times.csv")[0][column] for column in ("arguments", "note")] == ["'" + text] * 2
     assert rows.load(tmp_path / "times.csv") == saved
+
+
+def test_an_earlier_file_is_not_lost(autoprof, tmp_path):
+    path = tmp_path / "times.csv"
+    rows.save([row()], path)
+    assert autoprof([row(ours=9.0)], "--compare", path, "--csv", path) == 2
+    assert autoprof([], "--csv", path, "--markdown", tmp_path / "times.md") == 2
+    assert rows.load(path) == [row()]
+    assert list(tmp_path.iterdir()) == [path]
 
 
 def test_an_interrupted_survey_keeps_what_it_measured(autoprof, tmp_path):

@@ -156,3 +156,10 @@ def test_what_scikit_learn_refuses_gives_no_number():
         metrics.accuracy_score(["1", "2"], [1, 2])
     with pytest.raises(ValueError, match="one of them 1"):
         metrics.f1_score(["cat"], ["cat"])
+
+
+@pytest.mark.parametrize("present", [[0, 1, 2], [1, 5, 9], [3, 4000], [-2, 0, 3]])
+def test_labels_keep_their_order_whether_counted_or_sorted(present):
+    actual, predicted = np.random.default_rng(0).choice(present, (2, 100)).astype("int32")
+    want = sklearn.metrics.f1_score(actual, predicted, average=None)
+    np.testing.assert_allclose(metrics.f1_score(actual, predicted, average=None), want, rtol=1e-12)

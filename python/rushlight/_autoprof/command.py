@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import contextlib
 import itertools
+import os
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -65,7 +66,8 @@ def _measure(
     with contextlib.ExitStack() as stack:
         ours, peer = stack.enter_context(Library(OURS, max(threads), options.timeout)), None
         if python:
-            settings = {"LD_PRELOAD": str(tcmalloc)} if tcmalloc else {}
+            # At any lower level, PyTorch's profiler announces each start and stop.
+            settings = {"KINETO_LOG_LEVEL": "6"} | ({"LD_PRELOAD": str(tcmalloc)} if tcmalloc else {})
             peer = stack.enter_context(Library(PEER, max(threads), options.timeout, python, settings))
             side = peer.side()
             if tcmalloc:
@@ -78,10 +80,24 @@ def _measure(
         # Sizes are outermost, because the cases of a size share their inputs.
         for size in dict.fromkeys(options.sizes):
             print(f"Measuring {len(cases)} cases on {size} inputs", file=sys.stderr, flush=True)
-            axes = cases, dict.fromkeys(options.layouts), dict.fromkeys(options.passes), threads
-            for case, layout, direction, count in itertools.product(*axes):
-                if row := survey.measure(case, Point(size, layout, direction, count)):
-                    yield row
+            axes = dict.fromkeys(options.layouts), dict.fromkeys(options.passes), threads
+            points = [Point(size, *rest) for rest in itertools.product(*axes)]
+            for number, case in enumerate(cases, 1):
+                if sys.stderr.isatty():
+                    print(f"{number} {case.operator}\x1b[K", end="\r", file=sys.stderr, flush=True)
+                yield from filter(None, (survey.measure(case, point) for point in points))
+
+
+def _check_paths(options: argparse.Namespace) -> None:
+    """A wrong path should show before the minutes of measuring, not after them."""
+    for path in filter(None, (options.csv, options.markdown)):
+        if options.compare and path.resolve() == options.compare.resolve():
+            raise BenchmarkError(f"this run would overwrite {path}, the file to compare with. Copy that elsewhere.")
+        existed = os.path.lexists(path)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.open("a").close()
+        if not existed:
+            path.unlink()
 
 
 def run(options: argparse.Namespace) -> int:
@@ -94,11 +110,8 @@ def run(options: argparse.Namespace) -> int:
     if options.list:
         print(*cases, sep="\n")
         return 0
-    # A wrong path should show before the minutes of measuring, not after them.
+    _check_paths(options)
     earlier = {row.key: row for row in rows.load(options.compare)} if options.compare else {}
-    for path in filter(None, (options.csv, options.markdown)):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.open("a").close()
 
     def regression(row: Row) -> tuple[str, str] | None:
         return summary.regression(earlier[row.key], row, options.tolerance) if row.key in earlier else None
@@ -116,11 +129,12 @@ def run(options: argparse.Namespace) -> int:
     compared = sum(row.key in earlier for row in measured)
     if options.compare:
         text += "\n" + summary.regressions_to_markdown(regressions, compared)
-    if options.csv:
+    if options.csv and measured:
         rows.save(summary.by_ratio(measured), options.csv)
-    if options.markdown:
+    if options.markdown and measured:
         options.markdown.write_text(text, encoding="utf-8")
-    print(text, end="")
+    encoding = sys.stdout.encoding or "utf-8"
+    print(text.encode(encoding, "replace").decode(encoding), end="")
     if "Interrupted" in conditions:
         raise KeyboardInterrupt
     if not measured:

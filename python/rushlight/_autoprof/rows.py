@@ -71,6 +71,8 @@ def save(rows: Iterable[Row], path: Path) -> None:
 
 
 def _row(record: dict[str, str]) -> Row:
+    if missing := [name for name in COLUMNS if record.get(name) is None]:
+        raise ValueError(f"a row has no {missing[0]!r}")
     cells = {name: record[name].removeprefix("'") for name in COLUMNS}
     point = Point(cells["size"], cells["layout"], cells["pass"], int(cells["threads"]))
     row = Row(cells["operator"], cells["arguments"], point, cells["inputs"], note=cells["note"])
@@ -88,6 +90,9 @@ def load(path: Path) -> list[Row]:
     """Reads what `save` wrote."""
     try:
         with path.open(newline="", encoding="utf-8-sig") as file:
-            return [_row(record) for record in csv.DictReader(file)]
-    except (ValueError, KeyError, AttributeError, csv.Error) as error:
-        raise BenchmarkError(f"{path} is not a CSV file of `rushlight autoprof`: {error!r}.") from None
+            records = list(csv.DictReader(file))
+        if not records:
+            raise ValueError("it has no rows")
+        return [_row(record) for record in records]
+    except (ValueError, csv.Error) as error:
+        raise BenchmarkError(f"{path} is not a CSV file of `rushlight autoprof`: {error}.") from None

@@ -28,7 +28,7 @@ def by_ratio(rows: Iterable[Row]) -> list[Row]:
 
 
 def _code(text: str) -> str:
-    return "`" + text.replace("|", r"\|").replace("`", "'") + "`"
+    return "`" + text.replace("`", "'") + "`"
 
 
 def _table(rows: list[Row]) -> str:
