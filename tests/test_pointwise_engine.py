@@ -202,6 +202,21 @@ def test_every_conversion_of_a_long_run():
         assert_same(ours.to(getattr(rushlight, target)), theirs.to(getattr(torch, target)), f"{source} to {target}")
 
 
+@pytest.mark.filterwarnings("ignore:ComplexHalf")
+@pytest.mark.parametrize("target", ["complex32", "complex64", "complex128"])
+def test_complex_numbers_are_made_from_operands_with_any_strides(target):
+    rng = np.random.default_rng(11)
+    for _ in range(25):
+        shape, part = random_shape(rng), rng.choice(["float32", "float64"])
+        a, b, c = (random_views(rng, shape, dtype) for dtype in (part, part, rng.choice(DTYPES)))
+        for statement in ("lib.complex(a, b)", "lib.complex(a, b).transpose(0, -1)[..., ::2]", "c"):
+            made = [
+                eval(statement, {"lib": lib, "a": a[i], "b": b[i], "c": c[i]}).to(getattr(lib, target)).to(lib.cdouble)
+                for i, lib in enumerate((rushlight, torch))
+            ]
+            assert_same(*made, f"{statement} {shape}")
+
+
 def test_any_nonzero_byte_is_true():
     raw = np.resize(np.array([0, 1, 2, 128, 255], np.uint8), 5003)
     odd, plain = rushlight.from_numpy(raw.view(bool)), rushlight.from_numpy(raw != 0)

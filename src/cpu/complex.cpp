@@ -136,10 +136,19 @@ void implement_trigonometry() {
 }
 
 void join_parts(const Tensor& out, const Tensor& real, const Tensor& imag) {
-  const Tensor parts = ops::parts_of(out);
-  const Ints strides = parts.strides().first(out.dim());
-  copy_elements(parts.alias(out.sizes(), strides, parts.offset()), real);
-  copy_elements(parts.alias(out.sizes(), strides, parts.offset() + 1), imag);
+  const Access real_access = Access::read(real);
+  const Access imag_access = Access::read(imag);
+  const Access target = Access::write(out);
+  const int64_t unit = real.itemsize();
+  const Converter copy = converter(real.dtype(), real.dtype());
+  // Both parts of a tile are written while it is in the L1 cache.
+  constexpr int64_t kTile = 1024;
+  Loop(out.sizes(), {Strided(out, target), Strided(real, real_access), Strided(imag, imag_access)})
+      .for_each_tile(kTile, [&](const Loop::Tile& tile) {
+        const Plane to = tile.planes[0];
+        copy(to, tile.planes[1], tile.rows, tile.columns);
+        copy({to.data + unit, to.column_step, to.row_step}, tile.planes[2], tile.rows, tile.columns);
+      });
 }
 
 const KernelFamily family([] {

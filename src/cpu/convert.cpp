@@ -17,6 +17,17 @@ bool is_one_run(Plane plane, int64_t unit, int64_t rows, int64_t columns) {
   return (columns == 1 || plane.column_step == unit) && (rows == 1 || plane.row_step == columns * unit);
 }
 
+/// Calls `visit(row, column, height, width)` for blocks of at most `kBlock` elements.
+template <class Visit>
+void for_each_block(int64_t rows, int64_t columns, const Visit& visit) {
+  const int64_t widest = std::min(columns, kBlock);
+  const int64_t tallest = rows * columns <= kBlock ? rows : kBlock / widest;
+  for (int64_t row = 0; row < rows; row += tallest) {
+    for (int64_t column = 0; column < columns; column += widest)
+      visit(row, column, std::min(tallest, rows - row), std::min(widest, columns - column));
+  }
+}
+
 Plane imaginary_part(Plane plane, DType dtype) {
   return {plane.data + itemsize(dtype) / 2, plane.column_step, plane.row_step};
 }
@@ -32,7 +43,7 @@ void Converter::operator()(Plane to, Plane from, int64_t rows, int64_t columns) 
     run_(to.data, from.data, rows * columns);
   } else if (to.column_step == itemsize(to_) && from.column_step == itemsize(from_) && columns >= kWideRow) {
     for (int64_t row = 0; row < rows; ++row) run_(to.from(row, 0).data, from.from(row, 0).data, columns);
-  } else if (rows > 0 && columns > 0) {
+  } else {
     convert_in_blocks(to, from, rows, columns);
   }
 }
@@ -40,26 +51,20 @@ void Converter::operator()(Plane to, Plane from, int64_t rows, int64_t columns) 
 void Converter::convert_in_blocks(Plane to, Plane from, int64_t rows, int64_t columns) const {
   alignas(kAlignment) std::array<std::byte, kBlock * sizeof(double)> gathered;
   alignas(kAlignment) std::array<std::byte, kBlock * sizeof(Bits128)> converted;
-  const int64_t widest = std::min(columns, kBlock);
-  const int64_t tallest = rows * columns <= kBlock ? rows : kBlock / widest;
-  for (int64_t row = 0; row < rows; row += tallest) {
-    for (int64_t column = 0; column < columns; column += widest) {
-      const int64_t height = std::min(tallest, rows - row);
-      const int64_t width = std::min(widest, columns - column);
-      Plane source = from.from(row, column);
-      if (!is_one_run(source, itemsize(from_), height, width)) {
-        source = {gathered.data(), itemsize(from_), width * itemsize(from_)};
-        plane_copier(from_)(source, from.from(row, column), height, width);
-      }
-      const Plane target = to.from(row, column);
-      if (is_one_run(target, itemsize(to_), height, width)) {
-        run_(target.data, source.data, height * width);
-      } else {
-        run_(converted.data(), source.data, height * width);
-        plane_copier(to_)(target, {converted.data(), itemsize(to_), width * itemsize(to_)}, height, width);
-      }
+  for_each_block(rows, columns, [&](int64_t row, int64_t column, int64_t height, int64_t width) {
+    Plane source = from.from(row, column);
+    if (!is_one_run(source, itemsize(from_), height, width)) {
+      source = {gathered.data(), itemsize(from_), width * itemsize(from_)};
+      plane_copier(from_)(source, from.from(row, column), height, width);
     }
-  }
+    const Plane target = to.from(row, column);
+    if (is_one_run(target, itemsize(to_), height, width)) {
+      run_(target.data, source.data, height * width);
+    } else {
+      run_(converted.data(), source.data, height * width);
+      plane_copier(to_)(target, {converted.data(), itemsize(to_), width * itemsize(to_)}, height, width);
+    }
+  });
 }
 
 void Converter::convert_by_parts(Plane to, Plane from, int64_t rows, int64_t columns) const {
@@ -71,11 +76,27 @@ void Converter::convert_by_parts(Plane to, Plane from, int64_t rows, int64_t col
     return;
   }
   const Converter convert(real_dtype(to_), real_dtype(from_));
-  convert(to, from, rows, columns);
-  if (!is_complex(to_)) return;
+  if (!is_complex(to_)) return convert(to, from, rows, columns);
+  if (is_complex(from_) && to.column_step == itemsize(to_) && from.column_step == itemsize(from_)) {
+    return convert({to.data, to.column_step / 2, to.row_step}, {from.data, from.column_step / 2, from.row_step}, rows,
+                   2 * columns);
+  }
+  if (!is_complex(from_) && from_ != real_dtype(to_) && run_converter(to_, real_dtype(to_)) != nullptr) {
+    alignas(kAlignment) std::array<std::byte, kBlock * sizeof(double)> buffer;
+    const int64_t unit = itemsize(real_dtype(to_));
+    return for_each_block(rows, columns, [&](int64_t row, int64_t column, int64_t height, int64_t width) {
+      const Plane parts{buffer.data(), unit, width * unit};
+      convert(parts, from.from(row, column), height, width);
+      Converter(to_, real_dtype(to_))(to.from(row, column), parts, height, width);
+    });
+  }
   uint64_t zero = 0;
   const Plane zeros{reinterpret_cast<std::byte*>(&zero), 0, 0};
-  convert(imaginary_part(to, to_), is_complex(from_) ? imaginary_part(from, from_) : zeros, rows, columns);
+  const Plane imaginary = is_complex(from_) ? imaginary_part(from, from_) : zeros;
+  for_each_block(rows, columns, [&](int64_t row, int64_t column, int64_t height, int64_t width) {
+    convert(to.from(row, column), from.from(row, column), height, width);
+    convert(imaginary_part(to, to_).from(row, column), imaginary.from(row, column), height, width);
+  });
 }
 
 void copy_elements(const Strided& to, const Strided& from) {
