@@ -217,6 +217,15 @@ def test_complex_numbers_are_made_from_operands_with_any_strides(target):
             assert_same(*made, f"{statement} {shape}")
 
 
+@pytest.mark.parametrize("dtype", ["bfloat16", "float32"])
+def test_floats_beyond_int32_convert_as_they_do_alone(dtype):
+    values = np.random.default_rng(12).choice(
+        [3.5, -7.25, 2.0**31, -(2.0**31), 3e9, np.inf, np.nan], 99, p=[0.4] * 2 + [0.04] * 5
+    )
+    tensor = on_both(values, dtype)[0]
+    assert tensor.int().tolist() == [element.int().item() for element in tensor]
+
+
 def test_any_nonzero_byte_is_true():
     raw = np.resize(np.array([0, 1, 2, 128, 255], np.uint8), 5003)
     odd, plain = rushlight.from_numpy(raw.view(bool)), rushlight.from_numpy(raw != 0)

@@ -78,6 +78,8 @@ def test_bfloat16_is_reduced_where_it_lies(length, dim):
     np.testing.assert_array_equal(to_numpy(tensor.sum(dim, dtype=rushlight.float32)), array.sum(dim))
     np.testing.assert_allclose(to_numpy(tensor.var(dim).float()), array.var(dim, ddof=1), rtol=2**-8)
     np.testing.assert_allclose(to_numpy(tensor.norm(dim=dim).float()), np.linalg.norm(array, axis=dim), rtol=2**-8)
+    total = tensor.masked_fill(tensor > 30, np.nan).nansum(dim, dtype=rushlight.float32)
+    np.testing.assert_array_equal(to_numpy(total), np.where(array > 30, 0, array).sum(dim))
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64", "float16", "uint8", "int16", "int64"])

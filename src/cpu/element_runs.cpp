@@ -75,6 +75,38 @@ HWY_INLINE void narrow(Narrow* to, const float* from, int64_t count) {
   for (; i < count; ++i) to[i] = Narrow(from[i]);
 }
 
+/// The pairs of types that one loop converts, where the general ways would take two passes and leave memory idle in
+/// one.
+template <class To, class From>
+constexpr bool kConvertsAtOnce =
+    (std::is_same_v<To, uint32_t> && (std::is_same_v<From, float> || std::is_same_v<From, BFloat16>)) ||
+    (std::is_same_v<To, double> && (std::is_same_v<From, int64_t> || std::is_same_v<From, BFloat16>));
+
+template <class To, class From>
+HWY_INLINE void convert_at_once(To* to, const From* from, int64_t count) {
+  using V = Pack<std::conditional_t<is_16_bit_float<From>, float, From>>;
+  const Pack<double>::Tag wide;
+  int64_t i = 0;
+  for (; i + V::kLanes <= count; i += V::kLanes) {
+    V x;
+    if constexpr (is_16_bit_float<From>)
+      x = load_widened(from + i);
+    else
+      x = V::load(from + i);
+    if constexpr (std::is_same_v<From, int64_t>) {
+      hn::StoreU(hn::ConvertTo(wide, x.raw), wide, to + i);
+    } else if constexpr (std::is_same_v<To, double>) {
+      hn::StoreU(hn::PromoteLowerTo(wide, x.raw), wide, to + i);
+      hn::StoreU(hn::PromoteUpperTo(wide, x.raw), wide, to + i + Pack<double>::kLanes);
+    } else if (HWY_LIKELY(in_every_lane(abs(x) < 0x1p31))) {
+      Pack<int32_t>(hn::ConvertInRangeTo(Pack<int32_t>::Tag(), x.raw)).store(reinterpret_cast<int32_t*>(to + i));
+    } else {
+      for (int64_t j = i; j < i + V::kLanes; ++j) to[j] = element_cast<To>(from[j]);
+    }
+  }
+  for (; i < count; ++i) to[i] = element_cast<To>(from[i]);
+}
+
 /// All ones in each lane whose element is zero.
 template <class Lane, class From>
 HWY_INLINE Pack<Lane> find_zeros(const From* from) {
@@ -109,6 +141,8 @@ HWY_NOINLINE void convert_run(void* target, const void* source, int64_t count) {
   constexpr bool kTruncates = std::is_floating_point_v<From> && std::is_integral_v<To> && !std::is_same_v<To, bool>;
   if constexpr (std::is_same_v<To, bool> && sizeof(From) > 1) {
     test_each<From>(to, from, count);
+  } else if constexpr (kConvertsAtOnce<To, From>) {
+    convert_at_once(to, from, count);
   } else if constexpr (is_16_bit_float<To> && std::is_same_v<From, bool>) {
     const uint16_t one = To(1.0F).bits;
     auto* __restrict bits = static_cast<uint16_t*>(target);

@@ -178,13 +178,13 @@ class Folding {
       V d = a;
       for (; i + 4 * kLanes <= count; i += 4 * kLanes) {
         fetch_ahead<4 * kLanes>(x + i);
-        if constexpr (Kind == FoldKind::Sum && std::is_same_v<T, BFloat16>) {
+        if constexpr (kWidensLate && std::is_same_v<T, BFloat16>) {
           const WidenedPair lower = load_pair(x + i);
           const WidenedPair upper = load_pair(x + i + 2 * kLanes);
-          a = a + lower.first;
-          b = b + lower.second;
-          c = c + upper.first;
-          d = d + upper.second;
+          a = a + term(lower.first, centre, position);
+          b = b + term(lower.second, centre, position);
+          c = c + term(upper.first, centre, position);
+          d = d + term(upper.second, centre, position);
           continue;
         }
         a = advanced(a, i);
@@ -330,6 +330,7 @@ void implement_folds() {
   implement_fold<FoldKind::Min, Least, uint8_t, uint8_t>();
   implement_16_bit_folds<BFloat16>();
   implement_16_bit_folds<Half>();
+  implement_fold<FoldKind::SumOfNumbers, Adding, BFloat16>();
   implement_fold<FoldKind::Deviation, Adding, BFloat16>();
   implement_fold<FoldKind::SquaredDeviation, Adding, BFloat16>();
 }
