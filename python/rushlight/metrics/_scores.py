@@ -33,7 +33,7 @@ def _ranked(arrays: list[NDArray[Any]]) -> tuple[NDArray[Any], list[Tensor]]:
     """The distinct labels in order, and the place among them of each element."""
     # Labels are mostly a few small integers, which can be counted instead of sorted.
     if all(array.dtype.kind == "i" for array in arrays):
-        vectors = [_C.from_numpy(np.require(array, np.int64, "CWA")) for array in arrays]
+        vectors = [_C.from_numpy(np.require(array, np.int64, ["C", "W", "A"])) for array in arrays]
         end = max(int(vector.max()) for vector in vectors) + 1
         if end <= len(vectors[0]) and min(int(vector.min()) for vector in vectors) >= 0:
             occurs = _C.ops.stack([vector.bincount(minlength=end) for vector in vectors]).any(0)
