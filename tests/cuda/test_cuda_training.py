@@ -93,9 +93,8 @@ def test_a_convolutional_network_keeps_one_layout_throughout():
     assert torch._C._has_hidden_layout(model[0].weight) and torch._C._layout_conversions() == before
 
 
-@pytest.mark.parametrize(
-    ("recipe", "precision"), [(resnet, torch.float16), (lstm, torch.float16), (gpt, torch.bfloat16)]
-)
+@pytest.mark.parametrize("precision", [torch.float16, torch.bfloat16], ids=str)
+@pytest.mark.parametrize("recipe", [resnet, lstm, gpt])
 def test_mixed_precision_stays_on_the_gpu(recipe, precision):
     with never_through_the_cpu():
         _, losses = train(recipe, "cuda", precision=precision)
@@ -120,6 +119,14 @@ def test_a_compiled_step_is_replayed_as_a_graph(recipe):
         got = train(recipe, "cuda", 8, torch.compile)
     assert backend.Graph.replay_count() > before
     assert_same_training(got, train(recipe, "cpu", 8))
+
+
+def test_a_compiled_step_in_mixed_precision_is_replayed():
+    before = backend.Graph.replay_count()
+    with never_through_the_cpu():
+        _, losses = train(gpt, "cuda", 8, torch.compile, torch.bfloat16)
+    assert backend.Graph.replay_count() > before
+    assert losses == pytest.approx(train(gpt, "cpu", 8)[1], rel=5e-2)
 
 
 def test_a_compiled_model_infers_without_leaving_the_gpu():
