@@ -8,6 +8,7 @@
 #include "cpu/backend.h"
 #include "cpu/convert.h"
 #include "cpu/dense.h"
+#include "cpu/element_runs.h"
 #include "ops/strided_copies.h"
 
 namespace rushlight::cpu {
@@ -39,12 +40,14 @@ void triangle(const Tensor& out, const Tensor& input, int64_t diagonal) {
   const int64_t columns = out.size(-1);
   const int64_t width = columns * out.itemsize();
   const int64_t first_cut = std::clamp(diagonal, -rows, columns) + (IsLower ? 1 : 0);
+  const PlaneCopier copy_bytes = plane_copier(DType::UInt8);
   parallel_for(out.numel() / columns, grain_for(columns), [&](int64_t begin, int64_t end) {
     for (int64_t row = begin; row < end; ++row) {
       const int64_t cut = std::clamp<int64_t>(first_cut + row % rows, 0, columns) * out.itemsize();
       std::byte* to = out.data() + row * width;
       const std::byte* from = source.data<std::byte>() + row * width;
-      std::memcpy(to + (IsLower ? 0 : cut), from + (IsLower ? 0 : cut), IsLower ? cut : width - cut);
+      const int64_t first = IsLower ? 0 : cut;
+      copy_bytes({to + first, 1, 0}, {const_cast<std::byte*>(from) + first, 1, 0}, 1, IsLower ? cut : width - cut);
       std::memset(to + (IsLower ? cut : 0), 0, IsLower ? width - cut : cut);
     }
   });

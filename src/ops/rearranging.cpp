@@ -133,7 +133,7 @@ const Op roll{{
         [](const Tensor& input, Ints shifts, Ints dims) {
           check(!shifts.empty() && shifts.size() == std::max<int64_t>(dims.size(), 1), "the shifts ", shifts,
                 " do not match the dimensions ", dims);
-          if (dims.empty()) return reshaped_copy(roll_along(flatten(input), shifts[0], 0), input.sizes());
+          if (dims.empty()) return view(roll_along(flatten(input), shifts[0], 0), input.sizes());
           Tensor result = input;
           for (int64_t i = 0; i < dims.size(); ++i) result = roll_along(result, shifts[i], dims[i]);
           return result;

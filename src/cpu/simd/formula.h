@@ -109,10 +109,19 @@ HWY_FLATTEN void evaluate(const void* const* inputs, uint32_t repeated, void* ou
       for (; i + kStep * int64_t{kVectorsAbreast<Formula>} <= whole; i += kStep * kVectorsAbreast<Formula>)
         store_abreast(to + i, next, std::make_index_sequence<kVectorsAbreast<Formula>>());
     }
-    for (; i != whole; i += kStep) {
+    const auto step = [&]() HWY_ATTR {
       evaluate_step<Formula, T, Input...>({from...}, fixed, to + i);
       ((from += ((fixed >> Input) & 1U) != 0 ? 0 : kStep), ...);
+      i += kStep;
+    };
+    // Even a large array of bytes is often in cache, where the loop's own instructions would set the pace.
+    if constexpr (sizeof(T) == 1 && sizeof...(Input) == 1) {
+      while (i + 4 * kStep <= whole) {
+#pragma GCC unroll 4
+        for (int repeat = 0; repeat < 4; ++repeat) step();
+      }
     }
+    while (i != whole) step();
   };
   if (HoistsNumbers && kAllButFirst != 0 && repeated == kAllButFirst) {
     // Copies, which the stores cannot alias.

@@ -11,7 +11,8 @@ struct Huber {
   template <class V>
   static V apply(V x, V target, V delta, V divisor) {
     const V error = abs(x - target);
-    return select(error < delta, error / divisor * error * 0.5, delta / divisor * (error - delta * 0.5));
+    const V bounded = select(error < delta, error, delta);
+    return bounded / divisor * select(error < delta, error * 0.5, error - delta * 0.5);
   }
 };
 
