@@ -97,6 +97,16 @@ void transform_tiles(WinogradTransforms::ToPoints transform, const PointMatrices
   });
 }
 
+/// A tile is read a few channels of every pixel at a time, which the processor cannot foresee.
+[[gnu::always_inline]] inline void prefetch_tile(const float* array, const Window& window, int64_t channels) {
+  for (int64_t y = 0; y < std::min(kWinogradTile, window.bottom); ++y) {
+    for (int64_t x = 0; x < std::min(kWinogradTile, window.right); ++x) {
+      const float* pixel = array + window.offset + y * window.row_stride + x * window.pixel_stride;
+      for (int64_t i = 0; i < channels; i += kLineFloats) __builtin_prefetch(pixel + i, 0, 2);
+    }
+  }
+}
+
 /// 3x3 filters from `depth` channels to `columns` others, and how blocks of them are transformed.
 struct Filters {
   Matrix<float> first_tap;
@@ -260,8 +270,10 @@ struct Filtering {
   void write_tiles(const PointMatrices& outputs, Band band, int64_t column, int64_t columns) const {
     const Epilogue<float> own = epilogue.from(column, column);
     parallel_for(band.count, grain_for(kTransformCost * columns), [&](int64_t begin, int64_t end) {
-      for (int64_t i = begin; i < end; ++i)
+      for (int64_t i = begin; i < end; ++i) {
+        if (own.gate != nullptr && i + 1 < end) prefetch_tile(own.gate, to.window(band.first + i + 1), columns);
         transforms.output(output + column, to.window(band.first + i), outputs.at(0, i), outputs.stride(), columns, own);
+      }
     });
   }
 };
