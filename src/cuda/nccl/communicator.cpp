@@ -26,6 +26,7 @@ struct Nccl {
   RUSHLIGHT_CUDA_ENTRY(ncclGetUniqueId);
   RUSHLIGHT_CUDA_ENTRY(ncclCommInitRank);
   RUSHLIGHT_CUDA_ENTRY(ncclCommDestroy);
+  RUSHLIGHT_CUDA_ENTRY(ncclCommAbort);
   RUSHLIGHT_CUDA_ENTRY(ncclCommGetAsyncError);
   RUSHLIGHT_CUDA_ENTRY(ncclGroupStart);
   RUSHLIGHT_CUDA_ENTRY(ncclGroupEnd);
@@ -95,9 +96,16 @@ Communicator::Communicator(const Address& address, int rank, int size)
   nccl().ncclCommInitRank(&handle_, size, std::bit_cast<ncclUniqueId>(address), rank);
 }
 
-// The library first finishes what has been queued.
+// Destroying first finishes what has been queued, which after a failure would never happen.
 Communicator::~Communicator() {
-  if (!is_forked_child()) nccl().ncclCommDestroy.attempt(handle_);
+  if (is_forked_child()) return;
+  ncclResult_t status = ncclSuccess;
+  nccl().ncclCommGetAsyncError.attempt(handle_, &status);
+  if (is_stuck_ || status != ncclSuccess) {
+    nccl().ncclCommAbort.attempt(handle_);
+  } else {
+    nccl().ncclCommDestroy.attempt(handle_);
+  }
 }
 
 void Communicator::check_health() const {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 
 #include "core/dtype.h"
 #include "core/function_ref.h"
@@ -32,6 +33,8 @@ class Communicator {
   Stream stream() const { return stream_; }
   /// Raises if the exchange has broken down.
   void check_health() const;
+  /// Whether the last wait gave up. The end then does not wait for what is queued.
+  void set_stuck(bool is_stuck) { is_stuck_ = is_stuck; }
 
   /// Queues all that `queue` asks for as one operation, whose parts wait for each other in no order.
   void together(FunctionRef<void()> queue) const;
@@ -45,6 +48,7 @@ class Communicator {
  private:
   Stream stream_;
   ncclComm* handle_ = nullptr;
+  std::atomic<bool> is_stuck_ = false;
 };
 
 }  // namespace rushlight::cuda

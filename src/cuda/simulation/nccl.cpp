@@ -136,6 +136,8 @@ ncclResult_t ncclCommDestroy(ncclComm_t communicator) {
   return ncclSuccess;
 }
 
+ncclResult_t ncclCommAbort(ncclComm_t communicator) { return simulation::ncclCommDestroy(communicator); }
+
 ncclResult_t ncclCommGetAsyncError(ncclComm_t /*communicator*/, ncclResult_t* status) { return *status = ncclSuccess; }
 
 ncclResult_t ncclGroupStart() {
@@ -188,7 +190,7 @@ const Exports exports{
     RUSHLIGHT_SIMULATE(ncclGroupStart),  RUSHLIGHT_SIMULATE(ncclGroupEnd),
     RUSHLIGHT_SIMULATE(ncclAllReduce),   RUSHLIGHT_SIMULATE(ncclReduce),
     RUSHLIGHT_SIMULATE(ncclBroadcast),   RUSHLIGHT_SIMULATE(ncclSend),
-    RUSHLIGHT_SIMULATE(ncclRecv),
+    RUSHLIGHT_SIMULATE(ncclRecv),        RUSHLIGHT_SIMULATE(ncclCommAbort),
 };
 
 }  // namespace

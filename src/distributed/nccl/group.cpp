@@ -44,29 +44,34 @@ struct Reduction {
 
 class QueuedWork final : public Work {
  public:
-  explicit QueuedWork(std::shared_ptr<Communicator> communicator)
-      : communicator_(std::move(communicator)), end_(communicator_->stream()) {}
+  explicit QueuedWork(const std::shared_ptr<Communicator>& communicator)
+      : communicator_(communicator), end_(communicator->stream()) {}
 
   bool is_completed() const override { return end_.is_done(); }
 
   void wait(std::optional<Seconds> limit) override {
     constexpr std::chrono::milliseconds kPause{1};
     const Span span(SpanKind::Communication, "nccl:wait");
+    const std::shared_ptr<Communicator> communicator = communicator_.lock();
+    if (!communicator) return;  // Its end has waited.
     const auto start = std::chrono::steady_clock::now();
-    for (communicator_->check_health(); limit && !end_.is_done(); communicator_->check_health()) {
+    for (communicator->check_health(); limit && !end_.is_done(); communicator->check_health()) {
+      communicator->set_stuck(true);
       check(std::chrono::steady_clock::now() - start < *limit, "the collective on the GPU did not end within ",
             limit->count(), " s");
       if (host.poll_interrupt != nullptr) host.poll_interrupt();
       const HostUnlocked unlocked;
       std::this_thread::sleep_for(kPause);
     }
+    if (limit) communicator->set_stuck(false);
     end_.block(cuda::current_stream(end_.device()));
   }
 
   int source() const override { fail("only a receive has a source"); }
 
  private:
-  std::shared_ptr<Communicator> communicator_;
+  // All ranks must end a communicator together, so work that one of them keeps may not keep it alive.
+  std::weak_ptr<Communicator> communicator_;
   cuda::Event end_;
 };
 
@@ -95,7 +100,8 @@ class StagedReceive final : public Work {
 }  // namespace
 
 const std::shared_ptr<ProcessGroup>& Group::settled_host() const {
-  if (communicator_) communicator_->stream().synchronize();
+  // By polling, as a stream never ends an exchange that has broken down.
+  if (communicator_) QueuedWork(communicator_).wait(Seconds::max());
   return host_;
 }
 
