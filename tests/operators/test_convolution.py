@@ -232,6 +232,36 @@ def test_winograd_stays_within_its_error_bound(threads):
         assert max(errors) < 1e-5, (shape, outputs, padding)
 
 
+@pytest.mark.parametrize(
+    ("shape", "outputs"), [((2, 528, 37, 61), 32), ((1, 48, 9, 14), 80), ((1, 16, 3, 5), 16), ((5, 208, 40, 50), 96)]
+)
+def test_winograd_with_more_threads_than_blocks_of_channels(shape, outputs):
+    rng = np.random.default_rng(outputs)
+    x, w = (rng.standard_normal(size).astype(np.float32) for size in (shape, (outputs, shape[1], 3, 3)))
+    want = torch.conv2d(torch.from_numpy(x).double(), torch.from_numpy(w).double(), padding=1).numpy()
+    found = []
+    for threads in (1, 2, 7):
+        with engine("winograd", threads):
+            found.append(F.conv2d(rushlight.from_numpy(x), rushlight.from_numpy(w), padding=1).numpy())
+        np.testing.assert_array_equal(found[-1], found[0])
+    np.testing.assert_allclose(found[0], want, rtol=0, atol=1e-5 * np.abs(want).max())
+
+
+@pytest.mark.parametrize("value", [np.inf, np.nan])
+@pytest.mark.parametrize(("channels", "groups", "stride"), [(8, 8, 1), (12, 3, 2), (3, 1, 1)])
+def test_a_pixel_that_is_not_finite_reaches_only_the_taps_that_see_it(value, channels, groups, stride):
+    rng = np.random.default_rng(0)
+    x, w = rng.standard_normal((2, channels, 7, 13)), rng.standard_normal((channels, channels // groups, 3, 5))
+    x[1, 1, 2, -1] = value
+    found = []
+    for framework, dtype in ((rushlight, "float32"), (torch, "float64")):
+        weight = to_framework(framework, w, dtype).requires_grad_()
+        with engine("sliding", 2):
+            framework.conv2d(to_framework(framework, x, dtype), weight, stride=stride, groups=groups).sum().backward()
+        found.append(to_numpy(weight.grad))
+    np.testing.assert_allclose(*found, atol=1e-4)
+
+
 def test_without_winograd_small_integers_convolve_exactly():
     rng = np.random.default_rng(0)
     x, w = (rng.integers(-3, 4, size).astype(np.float32) for size in ((2, 64, 20, 20), (64, 64, 3, 3)))

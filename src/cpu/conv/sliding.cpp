@@ -1,6 +1,8 @@
 #include "cpu/conv/sliding.h"
 
 #include <algorithm>
+#include <atomic>
+#include <cmath>
 #include <numeric>
 
 #include "core/shape.h"
@@ -134,7 +136,7 @@ Dims packed_columns(const ConvAxis& axis, ConvPass pass) {
 
 /// A row of the target as phases. Strides and dilations are both gone within one: its taps slide by one step.
 struct Phases {
-  Phases(const Reach& across, Ints columns, int64_t source_channels) {
+  Phases(const Reach& across, Ints columns, int64_t source_channels, int64_t longest_run) {
     const ConvAxis& axis = across.axis;
     // Outputs this far apart share pixels of a dilated kernel, but there must be enough of them to fill a tile.
     int64_t gap = axis.dilation / std::gcd(axis.stride, axis.dilation);
@@ -147,7 +149,7 @@ struct Phases {
         const std::optional<int64_t> pixel = across.source_of(first, columns[place]);
         if (!pixel) continue;
         const auto is_continued = [&](const TapRun& run) {
-          return run.taps < kLongestRun && run.place + run.taps == place &&
+          return run.taps < longest_run && run.place + run.taps == place &&
                  run.start + run.taps * source_step * source_channels == *pixel * source_channels;
         };
         if (!runs.empty() && is_continued(runs.back())) {
@@ -198,14 +200,14 @@ struct Range {
 /// Walks the target, in segments: rows, or pieces of rows that would not fit the cache.
 class Walk {
  public:
-  Walk(const ConvShape& shape, ConvPass pass, const float* source, const float* target)
+  Walk(const ConvShape& shape, ConvPass pass, const float* source, const float* target, int64_t longest_run)
       : shape_(shape),
         channels_(shape, pass),
         vectors_(channels_.vectors()),
         down_(shape.height, pass),
         across_(shape.width, pass),
         columns_(packed_columns(shape.width, pass)),
-        phases_(across_, columns_, channels_.in_source()),
+        phases_(across_, columns_, channels_.in_source(), longest_run),
         source_(source),
         target_(target),
         source_rows_(source, shape.batch * down_.source, across_.source * channels_.in_source(),
@@ -338,7 +340,7 @@ void pack(float* to, const ConvShape& shape, ConvPass pass, const float* weight)
 }
 
 void filter(const ConvProblem<float>& problem) {
-  const Walk walk(problem.shape, problem.pass, problem.first, problem.result);
+  const Walk walk(problem.shape, problem.pass, problem.first, problem.result, kLongestRun);
   const Allocation own =
       problem.packed != nullptr ? Allocation() : Allocation::of<float>(walk.channels().packed_size());
   if (problem.packed == nullptr) pack(own.data<float>(), problem.shape, problem.pass, problem.second);
@@ -360,12 +362,13 @@ void filter(const ConvProblem<float>& problem) {
 }
 
 /// Each part of the batch has sums of its own, and they are added in double. The parts depend on the shape alone.
-void correlate(const ConvProblem<float>& problem) {
+/// Returns whether the result is free of NaN.
+bool correlate_in_runs(const ConvProblem<float>& problem, int64_t longest_run) {
   // Few enough that a sum in float stays accurate, and enough that the parts' sums are small beside the activations.
   constexpr int64_t kFewestPixels = 1024;
   constexpr int64_t kPixelsForAWeight = 16;
   const ConvShape& shape = problem.shape;
-  const Walk walk(shape, problem.pass, problem.second, problem.first);
+  const Walk walk(shape, problem.pass, problem.second, problem.first, longest_run);
   const Channels& channels = walk.channels();
   const int64_t size = channels.packed_size();
   const int64_t floats = channels.floats_for_a_vector();
@@ -378,6 +381,7 @@ void correlate(const ConvProblem<float>& problem) {
     std::fill_n(filters + vectors.begin * floats, vectors.size() * floats, 0.0F);
     walk.slide(segments, vectors, [&](Slide& slide) { kernels.correlate(slide, filters, problem.first); });
   });
+  std::atomic<bool> has_nan = false;
   parallel_for(channels.vector_count(), grain_for((4 + parts) * floats), [&](int64_t begin, int64_t end) {
     std::vector<double> totals(floats);
     for (int64_t i = begin; i < end; ++i) {
@@ -388,9 +392,17 @@ void correlate(const ConvProblem<float>& problem) {
       }
       channels.for_each_weight(walk.vector(i), walk.columns(), [&](int64_t packed, int64_t plain) {
         problem.result[plain] = static_cast<float>(totals[packed - i * floats]);
+        if (std::isnan(problem.result[plain])) has_nan = true;
       });
     }
   });
+  return !has_nan;
+}
+
+void correlate(const ConvProblem<float>& problem) {
+  // A row's last tile is filled up with zeros. In a run they meet pixels that only later taps see, and would pass an
+  // infinity or a NaN on to the earlier ones.
+  if (!correlate_in_runs(problem, kLongestRun)) correlate_in_runs(problem, 1);
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 // stream in from memory, each block while the one before it is multiplied.
 #include "cpu/conv/winograd.h"
 
+#include <algorithm>
 #include <numeric>
 
 #include "core/allocator.h"
@@ -53,6 +54,12 @@ struct TiledImages {
 struct Band {
   Band(int64_t tiles, int64_t bands, int64_t index)
       : first(tiles * index / bands), count(tiles * (index + 1) / bands - first) {}
+
+  Band part(int64_t parts, int64_t index) const {
+    Band found(count, parts, index);
+    found.first += first;
+    return found;
+  }
 
   int64_t first;
   int64_t count;
@@ -224,43 +231,48 @@ struct Filtering {
           } else if (item + 1 < end) {
             right.next = block(item + 1, 0).data;
           }
-          multiply_at(item / parts, inputs, k, right, outputs, band, column, std::min(width, to.channels - column));
+          multiply_at(item / parts, inputs, 0, k, right, outputs, band, column, std::min(width, to.channels - column));
         }
       }
     });
   }
 
   void with_fresh_blocks() const {
-    const int64_t bands = ceil_div(to.tiles(), kLargeBand);
     const int64_t width = filters.block_columns;
+    const int64_t blocks = ceil_div(to.channels, width);
+    // Rather than leave threads idle, several make the same blocks, each for its own part of a band.
+    const int64_t parts = std::clamp<int64_t>(available_threads() / blocks, 1, ceil_div(to.tiles(), kTileRows));
+    const int64_t bands = ceil_div(to.tiles(), parts * kLargeBand);
     const PointMatrices inputs(ceil_div(to.tiles(), bands), from.channels);
     for (int64_t index = 0; index < bands; ++index) {
       const Band band(to.tiles(), bands, index);
       transform_tiles(transforms.input, inputs, input, from, band);
-      parallel_for(ceil_div(to.channels, width), 1, [&](int64_t begin, int64_t end) {
+      parallel_for(parts * blocks, 1, [&](int64_t begin, int64_t end) {
         const Allocation taps = Filters::room_for_taps();
         const PointMatrices block = point_panels(filters.block_depth, width);
-        const PointMatrices outputs(band.count, width);
-        for (int64_t column = begin * width; column < end * width; column += width) {
+        const PointMatrices outputs(ceil_div(band.count, parts), width);
+        for (int64_t item = begin; item < end; ++item) {
+          const Band part = band.part(parts, item / blocks);
+          const int64_t column = item % blocks * width;
           const int64_t columns = std::min(width, to.channels - column);
           for (int64_t k = 0; k < from.channels; k += filters.block_depth) {
             filters.transform_block(block.panels(0), block.stride(), taps, k, column);
             for (int64_t point = 0; point < kWinogradPoints; ++point)
-              multiply_at(point, inputs, k, block.panels(point), outputs, band, 0, columns);
+              multiply_at(point, inputs, part.first - band.first, k, block.panels(point), outputs, part, 0, columns);
           }
-          write_tiles(outputs, band, column, columns);
+          write_tiles(outputs, part, column, columns);
         }
       });
     }
   }
 
-  /// Adds the share of the block of input channels that starts at `k`.
-  void multiply_at(int64_t point, const PointMatrices& inputs, int64_t k, Panels<float> right,
+  /// Adds the share of the block of input channels that starts at `k`. The band's inputs start at `row`.
+  void multiply_at(int64_t point, const PointMatrices& inputs, int64_t row, int64_t k, Panels<float> right,
                    const PointMatrices& outputs, Band band, int64_t column, int64_t columns) const {
     filters.kernels.multiply({.m = band.count,
                               .n = columns,
                               .k = std::min(filters.block_depth, from.channels - k),
-                              .a = inputs.matrix(point).from(0, k),
+                              .a = inputs.matrix(point).from(row, k),
                               .c = outputs.at(point) + column,
                               .c_stride = outputs.row_stride(),
                               .accumulates = k > 0},
