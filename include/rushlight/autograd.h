@@ -91,7 +91,7 @@ namespace autograd {
 ///     static std::vector<Tensor> backward(AutogradContext* context, const std::vector<Tensor>& grads);
 ///
 /// `forward` takes any arguments, may not change them, and returns a tensor or a vector of them. `backward` gets a
-/// gradient for each result and returns one for each argument, undefined where there is none.
+/// gradient for each result and returns one for each argument. Either is undefined where there is none.
 template <class Derived>
 struct Function {
   template <class... Arguments>

@@ -44,7 +44,7 @@ struct OperatorDefinition {
 
   /// As in "acme::shrink(Tensor input, float limit=0.5)". The types are `Tensor`, `Tensor[]`, `Scalar`, `int`, `float`,
   /// `bool`, `int[]`, `str` and `dtype`; `?` after one also admits None, and `*` starts the keywords. Several results
-  /// are `-> (first, second)`, or `-> Tensor[]`.
+  /// are `-> (first, second)`, or `-> Tensor[]`. One is named "result", with or without `-> Tensor`.
   std::string signature;
   std::string doc = {};
 
@@ -56,8 +56,8 @@ struct OperatorDefinition {
 
   /// The arguments and results that `gradient` reads, as in "input, result". By default, all tensor arguments.
   std::optional<std::string> saves = {};
-  /// Gets a gradient for each result, and returns one for each `Tensor` parameter and each entry of a `Tensor[]`. If it
-  /// is written in operators, every order of derivative works.
+  /// Gets a gradient for each result, undefined for one of integers, and returns one for each `Tensor` parameter and
+  /// each entry of a `Tensor[]`. If it is written in operators, every order of derivative works.
   std::function<Tensors(const Arguments&, const Tensors& results, const Tensors& grads)> gradient = {};
 
   /// The operator in terms of others. It runs if the device has no kernel, or if a gradient is needed and there is no

@@ -11,6 +11,12 @@ inline Tensor nonzero(const Tensor& input) { return input.nonzero(); }
 inline std::vector<Tensor> split(const Tensor& input, const Ints& split_size, int64_t dim = 0) {
   return input.split(split_size, dim);
 }
+/// As in Python, a lone tolerance is relative.
+template <class Tolerance>
+  requires detail::Number<Tolerance> || std::same_as<Tolerance, Scalar> || std::same_as<Tolerance, Tensor>
+Tensor linalg_pinv(const Tensor& input, const Tolerance& rcond) {
+  return linalg_pinv(input, rcond, /*hermitian=*/false);
+}
 
 inline Tensor operator-(const Tensor& input) { return neg(input); }
 inline Tensor operator~(const Tensor& input) { return bitwise_not(input); }

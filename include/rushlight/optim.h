@@ -23,7 +23,8 @@ class Optimizer {
   void load_state_dict(const StateDict& state);
 
  protected:
-  /// `state_names` are those of the tensors that it may keep for a parameter.
+  /// `state_names` are those of the tensors that it may keep for a parameter. Each has the parameter's shape and dtype,
+  /// except that "step" is one float32 with no dimensions.
   Optimizer(std::vector<Tensor> parameters, std::vector<std::string> state_names);
 
   /// What it keeps for the parameter at this position.

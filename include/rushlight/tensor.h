@@ -24,8 +24,10 @@ class Tensor {
     std::swap(handle_, other.handle_);
     return *this;
   }
-  /// Writes the elements of a temporary, so that `x[0] = y` changes `x`.
+  /// Writes the elements of a temporary, so that `x[0] = y` changes `x`. It throws if the temporary is a copy that
+  /// nothing else can see, as `x.index({mask})` is.
   Tensor& operator=(Operand source) && {
+    expect_shared();
     copy_(source);
     return *this;
   }
@@ -114,6 +116,7 @@ class Tensor {
 
  private:
   void expect(DType dtype) const;
+  void expect_shared() const;
 
   rl_tensor* handle_;
 };

@@ -40,6 +40,11 @@ const Case own_operators("operators", [](const StateDict& given) -> StateDict {
             return call(arguments.string("how"), {arguments.tensor("input").to(arguments.dtype("dtype"))});
           },
   });
+  define_operator({
+      .signature = "test::scale(Tensor input, float factor=2) -> Tensor",
+      .composite =
+          [](const Arguments& arguments) { return Tensors{arguments.tensor("input") * arguments.scalar("factor")}; },
+  });
   const Tensor x = given.at("x").requires_grad_();
   const Tensor y = given.at("y").requires_grad_();
   const Tensors results = call("test::blend", {Tensors{x.t(), y.t()}, Ints{1, -2}, y[0][0]});
@@ -48,7 +53,10 @@ const Case own_operators("operators", [](const StateDict& given) -> StateDict {
   first.square().sum().backward();
   expect(call("test::blend", {Tensors{x.to(kMeta)}, 1})[0].device() == kMeta);
   expect(call("test::blend", {Tensors{x.narrow(0, 0, 0)}, 1})[1].item<int>() == 0);
-  return {{"power", results[0]}, {"count", results[1]}, {"total", total}, {"first", first}, {"second", x.grad()}};
+  return {
+      {"power", results[0]}, {"count", results[1]}, {"total", total},
+      {"first", first},      {"second", x.grad()},  {"scaled", call("test::scale", {arange(3)})[0]},
+  };
 });
 
 const Case bad_operators("bad operators", [](const StateDict& given) -> StateDict {

@@ -52,6 +52,9 @@ const Case functions("functions", [](const StateDict& given) -> StateDict {
       {"stack", stack({x, y}, -1)},
       {"einsum", einsum("ij,kj->ik", {x, y})},
       {"singular values", linalg_svdvals(x)},
+      {"relative tolerance", linalg_pinv(x, 0.5)},
+      {"tolerance in a tensor", linalg_pinv(x, tensor(0.5))},
+      {"absolute tolerance", linalg_pinv(x, 0.5, std::nullopt)},
       {"resized", interpolate(images, {8, 12}, "bilinear", false, false)},
       {"no dimensions", x[0][1].view({1}).view({})},
       {"half", x.to(kFloat16).matmul(y.to(kHalf).t())},
@@ -75,6 +78,10 @@ const Case keys("keys", [](const StateDict& given) -> StateDict {
   written.index_put_({Slice(), 2}, -1);
   written.index_put_({x > 1}, 0.5);
   written.index_put_({tensor({1, 2}), Slice(4)}, tensor({8.0, 9.0}));
+  written.detach().t()[0][1] = 3;
+  expect_error(ErrorKind::Runtime, "index_put_", [&] { written.index({x > 0}) = 0; });
+  expect_error(ErrorKind::Runtime, "index_put_", [&] { written.index({Slice(), tensor({5, 0})}) = 0; });
+  expect_error(ErrorKind::Runtime, "would be lost", [&] { written.t().flatten() = 0; });
   return {
       {"view", x.index({Slice(1, None, 2), None, Ellipsis, -1})},
       {"mask", x.index({x > 0})},
@@ -97,6 +104,8 @@ const Case memory("memory", [](const StateDict& /*given*/) -> StateDict {
   expect(releases == 0 && values[3] == 40 && column.data_ptr<double>() == &values[3]);
   column = Tensor();
   expect(releases == 1);
+  from_blob(values.data(), 1) = 9;
+  expect(values[0] == 9);
 
   const std::array<uint16_t, 2> halves{0x3c00, 0xc000};
   expect(from_blob(const_cast<uint16_t*>(halves.data()), 2, kFloat16).to_vector<float>() == std::vector{1.F, -2.F});

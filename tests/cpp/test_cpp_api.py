@@ -126,6 +126,9 @@ def test_functions(run, pair, program):
         "stack": torch.stack([x, y], -1),
         "einsum": x @ y.T,
         "singular values": torch.linalg.svdvals(x),
+        "relative tolerance": torch.linalg.pinv(x, 0.5),
+        "tolerance in a tensor": torch.linalg.pinv(x, torch.tensor(0.5)),
+        "absolute tolerance": torch.linalg.pinv(x, atol=0.5),
         "resized": F.interpolate(images, (8, 12), mode="bilinear"),
         "no dimensions": x[0, 1],
         "half": x.half() @ y.half().T,
@@ -154,6 +157,7 @@ def test_keys(run, pair):
     written[:, 2] = -1
     written[x > 1] = 0.5
     written[[1, 2], 4:] = torch.tensor([8.0, 9.0])
+    written[1, 0] = 3
     want = {"view": x[1::2, None, ..., -1], "mask": x[x > 0], "positions": x[:-1, [5, 0]], "written": written}
     torch.testing.assert_close(run("keys", pair), want)
 
@@ -179,6 +183,7 @@ def test_own_operators(run, pair):
     (first,) = torch.autograd.grad(total := power.double().mean(), y, create_graph=True)
     (second,) = torch.autograd.grad(first.square().sum(), x)
     want = {"power": power, "count": (power > 1).sum(), "total": total, "first": first, "second": second}
+    want["scaled"] = torch.arange(3) * 2.0
     torch.testing.assert_close(got, want, rtol=1e-5, atol=1e-5)
 
 
@@ -248,6 +253,14 @@ def test_training(run, training, case, kind, options):
         optimizer.step()
     want = model.eval().state_dict() | {"output": model(batch["images"], batch["tokens"])}
     torch.testing.assert_close(run(case, batch), want, rtol=1e-8, atol=1e-9)
+
+
+def test_weights_load_without_the_counts_of_batches_as_in_pytorch(run, training, tmp_path):
+    model, _ = training
+    weights = {name: value + 1 for name, value in model.state_dict().items() if "num_batches_tracked" not in name}
+    save_file(weights, tmp_path / "weights.safetensors")
+    model.load_state_dict(weights)
+    torch.testing.assert_close(run("loaded"), model.state_dict(), rtol=0, atol=0)
 
 
 def test_a_seed_gives_the_weights_that_python_gets_in_pytorchs_order(run):

@@ -78,6 +78,12 @@ const Case adam("adam", [](const StateDict& given) {
 
 const Case adamw("adamw", [](const StateDict& given) { return train<optim::AdamW>(given, optim::AdamWOptions{}); });
 
+const Case loaded("loaded", [](const StateDict& /*given*/) {
+  Model model;
+  load_weights(model);
+  return model.state_dict();
+});
+
 const Case initial("initial", [](const StateDict& /*given*/) {
   manual_seed(5);
   const Model model;
@@ -130,6 +136,13 @@ const Case modules("modules", [](const StateDict& /*given*/) -> StateDict {
   expect_error(Value, "twice", [&] { optim::SGD({shared->bias, shared->bias}); });
   expect_error(Runtime, "no state '0.exp_avg'",
                [&] { optim::SGD(model.parameters()).load_state_dict({{"0.exp_avg", ones({2, 2})}}); });
+
+  // Without its count of steps, Adam would correct the averages for a bias that they no longer have.
+  optim::Adam resumed({shared->bias});
+  resumed.load_state_dict({{"0.exp_avg", ones(2)}, {"0.exp_avg_sq", ones(2)}});
+  shared->bias.sum().backward();
+  expect_error(Runtime, "lacks '0.step'", [&] { resumed.step(); });
+  expect(shared->bias.sum().item<int>() == 2);
 
   model.to(kMeta);
   expect(shared->weight.device() == kMeta);

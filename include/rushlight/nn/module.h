@@ -26,7 +26,7 @@ class Module {
   /// The parameters and buffers under all of their names. They share the module's memory, and have no history.
   StateDict state_dict() const;
   /// Copies the values in, converting their dtype and device. It first throws if a shape differs or, when `strict`, if
-  /// a name is missing or left over.
+  /// a name is left over or, unless it is a `num_batches_tracked`, missing.
   void load_state_dict(const StateDict& state, bool strict = true);
 
   virtual void train(bool on = true);

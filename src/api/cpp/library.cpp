@@ -54,6 +54,16 @@ bool is_identifier(std::string_view word) {
          std::ranges::all_of(word, [](unsigned char letter) { return std::isalnum(letter) != 0 || letter == '_'; });
 }
 
+/// A record's signature leaves a single result unsaid, whereas PyTorch's ends in "-> Tensor".
+v1::OperatorDefinition without_single_result(v1::OperatorDefinition definition) {
+  std::string& signature = definition.signature;
+  const size_t arrow = signature.find("->");
+  if (arrow == std::string::npos) return definition;
+  const std::vector<std::string_view> words = split_trimmed(std::string_view(signature).substr(arrow + 2), ' ');
+  if (words.size() == 1 && words[0] == "Tensor") signature.resize(signature.rfind(')', arrow) + 1);
+  return definition;
+}
+
 void check_signature(const Schema& schema) {
   const size_t colons = schema.name.find("::");
   check<ErrorKind::Value>(colons != std::string_view::npos && is_identifier(schema.name.substr(0, colons)) &&
@@ -75,7 +85,8 @@ void check_signature(const Schema& schema) {
 
 class UserOperator {
  public:
-  explicit UserOperator(v1::OperatorDefinition given) : given_(std::move(given)), schema_(given_.signature) {
+  explicit UserOperator(v1::OperatorDefinition given)
+      : given_(without_single_result(std::move(given))), schema_(given_.signature) {
     check_signature(schema_);
     const bool has_kernel = static_cast<bool>(given_.cpu);
     check<ErrorKind::Value>(has_kernel == static_cast<bool>(given_.shape) && (has_kernel || given_.composite),
@@ -215,7 +226,11 @@ std::vector<Tensor> Arguments::tensors(std::string_view name) const {
 }
 
 Scalar Arguments::scalar(std::string_view name) const {
-  return read(*state_, name, [](const Value& value) { return outward(value.scalar()); });
+  return read(*state_, name, [&](const Value& value) {
+    // A float's default may be spelt as an integer.
+    const bool is_float = state_->schema.parameters[state_->schema.find(name)].type == ParameterType::Float;
+    return is_float ? Scalar(value.as<double>()) : outward(value.scalar());
+  });
 }
 
 std::vector<int64_t> Arguments::ints(std::string_view name) const {

@@ -63,7 +63,9 @@ void Module::load_state_dict(const StateDict& state, bool strict) {
   for (const auto& [name, tensor] : own) {
     const auto given = state.find(name);
     if (given == state.end() || !given->second.defined()) {
-      if (strict) faults += text("\n  '", name, "' is missing");
+      // Older checkpoints do not count a batch norm's batches, and PyTorch loads them.
+      const bool is_optional = ("." + name).ends_with(".num_batches_tracked");
+      if (strict && !is_optional) faults += text("\n  '", name, "' is missing");
     } else if (given->second.sizes() != tensor.sizes()) {
       faults += text("\n  '", name, "' has the shape ", inward(given->second.sizes()), ", but the module's has ",
                      inward(tensor.sizes()));

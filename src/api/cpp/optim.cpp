@@ -17,8 +17,9 @@ using rushlight::ErrorKind;
 
 constexpr const char* kMomentum = "momentum_buffer";
 constexpr const char* kStep = "step";
+constexpr const char* kPeak = "max_exp_avg_sq";
 const std::vector<std::string>& adam_state_names() {
-  static const std::vector<std::string> names{"exp_avg", "exp_avg_sq", "max_exp_avg_sq", kStep};
+  static const std::vector<std::string> names{"exp_avg", "exp_avg_sq", kPeak, kStep};
   return names;
 }
 
@@ -58,12 +59,15 @@ void step_adam(const std::vector<Tensor>& parameters, FunctionRef<StateDict&(siz
     if (!parameters[i].grad().defined()) continue;
     stepped.push_back(inward(parameters[i]));
     grads.push_back(inward(parameters[i].grad()));
+    StateDict& state = state_of(i);
+    const auto blank = [&] { return zeros_like(parameters[i]); };
+    if (state.empty()) state = {{"exp_avg", blank()}, {"exp_avg_sq", blank()}, {kStep, zeros({}, kFloat32)}};
+    if (options.amsgrad && !state.contains(kPeak)) state.emplace(kPeak, blank());
     for (size_t list = 0; list < lists.size(); ++list) {
       const std::string& name = adam_state_names()[list];
-      if (name == "max_exp_avg_sq" && !options.amsgrad) continue;
-      Tensor& kept = state_of(i)[name];
-      if (!kept.defined()) kept = name == kStep ? zeros({}, kFloat32) : zeros_like(parameters[i]);
-      lists[list].push_back(inward(kept));
+      if (name == kPeak && !options.amsgrad) continue;
+      check(state.contains(name), "the state that was loaded lacks '", i, ".", name, "'");
+      lists[list].push_back(inward(state.at(name)));
     }
   }
   if (stepped.empty()) return;

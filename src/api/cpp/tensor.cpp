@@ -38,6 +38,13 @@ ops::Subscript subscript(const Tensor& input, std::initializer_list<v1::indexing
   return built;
 }
 
+/// Whether anything but the caller's handle, and this reference, can see the elements.
+bool is_shared(const Tensor& tensor) {
+  const TensorImpl& impl = *tensor.impl();
+  if (tensor.is_sparse() || impl.use_count() > 2 || (impl.base && impl.base->use_count() > 1)) return true;
+  return tensor.storage().is_exposed() || tensor.storage().holders() > (impl.base ? 2 : 1);
+}
+
 std::byte* first_element(const Tensor& tensor, bool may_be_written) {
   check_is_strided(tensor, "a pointer");
   check(tensor.device().type != DeviceType::Meta, "a meta tensor has no data");
@@ -155,6 +162,13 @@ void Tensor::expect(DType dtype) const {
   member("data_ptr", *this, [&](const Inner& self) {
     check<rushlight::ErrorKind::Type>(self.dtype() == inward(dtype), "the tensor is ", self.dtype(),
                                       ", but the pointer is to ", inward(dtype));
+  });
+}
+
+void Tensor::expect_shared() const {
+  member("operator=", *this, [](const Inner& self) {
+    check(api::is_shared(self),
+          "the left side is a temporary copy, so the write would be lost. For a key with a tensor, use index_put_.");
   });
 }
 
