@@ -217,12 +217,15 @@ PyTypeObject* make_type(const char* name, bool is_method) {
                             });
 }
 
-/// PyTorch offers in-place functions for operators of one tensor; the others it has only as methods.
-bool has_public_in_place_function(const Op& op) {
+/// PyTorch offers in-place functions for most operators of one tensor; the others it has only as methods.
+bool has_public_in_place_function(const Op& op, std::string_view name) {
+  constexpr auto kExceptions =
+      std::to_array<std::string_view>({"absolute", "bitwise_not", "cumprod", "cumsum", "digamma", "erfinv", "lgamma",
+                                       "logical_not", "mvlgamma", "renorm", "sgn", "sign", "tril", "triu"});
   const auto is_required_tensor = [](const Parameter& parameter) {
     return parameter.takes_tensors() && !parameter.has_default();
   };
-  return op.has(InPlace) && !op.has(MethodOnly | Internal | View) &&
+  return op.has(InPlace) && !op.has(MethodOnly | Internal | View) && std::ranges::count(kExceptions, name) == 0 &&
          std::ranges::count_if(op.schema().parameters, is_required_tensor) == 1;
 }
 
@@ -282,7 +285,7 @@ void bind_operators(nb::module_& module) {
     for (const std::string_view name : names) {
       if (!op->has(InPlaceOnly | MethodOnly)) add_overload(functions, *op, name, false);
       if (!op->has(InPlaceOnly | MethodOnly | Internal)) public_names.append(nb::str(name.data(), name.size()));
-      if (has_public_in_place_function(*op)) public_names.append(text(name, "_").c_str());
+      if (has_public_in_place_function(*op, name)) public_names.append(text(name, "_").c_str());
       if (!op->has(InPlaceOnly) && is_method) add_overload(methods, *op, name, false);
       if (op->has(InPlace | InPlaceOnly)) add_overload(functions, *op, name, true);
       if (op->has(InPlace | InPlaceOnly) && is_method) add_overload(methods, *op, name, true);

@@ -247,7 +247,6 @@ def test_promotion_queries(fw):
 
 def test_every_public_name_is_pytorchs():
     own = set("alias_torch fit graph kernel kvstore metrics numpy recordio safetensors training vision".split())
-    own |= {name for name in dir(torch.Tensor) if name.endswith("_")}
     assert {name for name in dir(rushlight) if not name.startswith("_") and not hasattr(torch, name)} <= own
     assert {name for name in dir(rushlight.Tensor) if not name.startswith("_")} <= set(dir(torch.Tensor))
 

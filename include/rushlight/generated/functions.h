@@ -7,8 +7,6 @@ inline Tensor abs(const Tensor& input) { return detail::one(detail::kFunction, "
 inline Tensor abs_(const Tensor& input) { return detail::one(detail::kFunction, "abs_", {input}); }
 /// The absolute value.
 inline Tensor absolute(const Tensor& input) { return detail::one(detail::kFunction, "absolute", {input}); }
-/// The absolute value.
-inline Tensor absolute_(const Tensor& input) { return detail::one(detail::kFunction, "absolute_", {input}); }
 /// The inverse cosine.
 inline Tensor acos(const Tensor& input) { return detail::one(detail::kFunction, "acos", {input}); }
 /// The inverse cosine.
@@ -162,8 +160,6 @@ inline Tensor bitwise_and(Operand input, Operand other) { return detail::one(det
 inline Tensor bitwise_left_shift(Operand input, Operand other) { return detail::one(detail::kFunction, "bitwise_left_shift", {input, other}); }
 /// ~input.
 inline Tensor bitwise_not(const Tensor& input) { return detail::one(detail::kFunction, "bitwise_not", {input}); }
-/// ~input.
-inline Tensor bitwise_not_(const Tensor& input) { return detail::one(detail::kFunction, "bitwise_not_", {input}); }
 /// input | other.
 inline Tensor bitwise_or(Operand input, Operand other) { return detail::one(detail::kFunction, "bitwise_or", {input, other}); }
 /// input >> other, keeping the sign.
@@ -300,12 +296,8 @@ inline std::tuple<Tensor, Tensor> cummax(const Tensor& input, int64_t dim) { ret
 inline std::tuple<Tensor, Tensor> cummin(const Tensor& input, int64_t dim) { return detail::as_tuple<std::tuple<Tensor, Tensor>>(detail::all(detail::kFunction, "cummin", {input, dim})); }
 /// The product of each element and those before it along dim. Integers and bools multiply in int64.
 inline Tensor cumprod(const Tensor& input, int64_t dim, std::optional<DType> dtype = std::nullopt) { return detail::one(detail::kFunction, "cumprod", {input, dim, keyword("dtype", dtype)}); }
-/// The product of each element and those before it along dim. Integers and bools multiply in int64.
-inline Tensor cumprod_(const Tensor& input, int64_t dim, std::optional<DType> dtype = std::nullopt) { return detail::one(detail::kFunction, "cumprod_", {input, dim, keyword("dtype", dtype)}); }
 /// The sum of each element and those before it along dim. Integers and bools add up in int64.
 inline Tensor cumsum(const Tensor& input, int64_t dim, std::optional<DType> dtype = std::nullopt) { return detail::one(detail::kFunction, "cumsum", {input, dim, keyword("dtype", dtype)}); }
-/// The sum of each element and those before it along dim. Integers and bools add up in int64.
-inline Tensor cumsum_(const Tensor& input, int64_t dim, std::optional<DType> dtype = std::nullopt) { return detail::one(detail::kFunction, "cumsum_", {input, dim, keyword("dtype", dtype)}); }
 /// As trapezoid, but the integral up to each sample after the first.
 inline Tensor cumulative_trapezoid(const Tensor& y, const Tensor& x, int64_t dim = -1) { return detail::one(detail::kFunction, "cumulative_trapezoid", {y, x, keyword("dim", dim)}); }
 template <class = void> Tensor cumulative_trapezoid(const Tensor& y, double dx = 1, int64_t dim = -1) { return detail::one(detail::kFunction, "cumulative_trapezoid", {y, keyword("dx", dx), keyword("dim", dim)}); }
@@ -336,8 +328,6 @@ inline Tensor diagonal_scatter(const Tensor& input, const Tensor& src, int64_t o
 inline Tensor diff(const Tensor& input, int64_t n = 1, int64_t dim = -1, const Tensor& prepend = {}, const Tensor& append = {}) { return detail::one(detail::kFunction, "diff", {input, n, dim, prepend, append}); }
 /// The derivative of lgamma.
 inline Tensor digamma(const Tensor& input) { return detail::one(detail::kFunction, "digamma", {input}); }
-/// The derivative of lgamma.
-inline Tensor digamma_(const Tensor& input) { return detail::one(detail::kFunction, "digamma_", {input}); }
 /// The p-norm of input - other.
 inline Tensor dist(const Tensor& input, const Tensor& other, double p = 2) { return detail::one(detail::kFunction, "dist", {input, other, p}); }
 inline Tensor distance_box_iou(const Tensor& boxes1, const Tensor& boxes2, double eps) { return detail::one(detail::kFunction, "distance_box_iou", {boxes1, boxes2, eps}); }
@@ -392,8 +382,6 @@ inline Tensor erfc_(const Tensor& input) { return detail::one(detail::kFunction,
 inline Tensor erfcx(const Tensor& input) { return detail::one(detail::kFunction, "erfcx", {input}); }
 /// The inverse of erf.
 inline Tensor erfinv(const Tensor& input) { return detail::one(detail::kFunction, "erfinv", {input}); }
-/// The inverse of erf.
-inline Tensor erfinv_(const Tensor& input) { return detail::one(detail::kFunction, "erfinv_", {input}); }
 /// e to the power of input.
 inline Tensor exp(const Tensor& input) { return detail::one(detail::kFunction, "exp", {input}); }
 /// 2 to the power of input.
@@ -663,8 +651,6 @@ inline Tensor less(const Tensor& input, Operand other) { return detail::one(deta
 inline Tensor less_equal(const Tensor& input, Operand other) { return detail::one(detail::kFunction, "less_equal", {input, other}); }
 /// The logarithm of the size of the gamma function.
 inline Tensor lgamma(const Tensor& input) { return detail::one(detail::kFunction, "lgamma", {input}); }
-/// The logarithm of the size of the gamma function.
-inline Tensor lgamma_(const Tensor& input) { return detail::one(detail::kFunction, "lgamma_", {input}); }
 /// The lower triangle L with L @ L.mH = input, or L.mH if upper. Only that triangle of input is read.
 inline Tensor linalg_cholesky(const Tensor& input, bool upper = false) { return detail::one(detail::kFunction, "linalg_cholesky", {input, keyword("upper", upper)}); }
 /// As cholesky, but info reports the order of the first leading minor that is not positive-definite, or 0.
@@ -803,8 +789,6 @@ inline Tensor logdet(const Tensor& input) { return detail::one(detail::kFunction
 inline Tensor logical_and(const Tensor& input, const Tensor& other) { return detail::one(detail::kFunction, "logical_and", {input, other}); }
 /// Which elements are zero.
 inline Tensor logical_not(const Tensor& input) { return detail::one(detail::kFunction, "logical_not", {input}); }
-/// Which elements are zero.
-inline Tensor logical_not_(const Tensor& input) { return detail::one(detail::kFunction, "logical_not_", {input}); }
 /// Where either is non-zero.
 inline Tensor logical_or(const Tensor& input, const Tensor& other) { return detail::one(detail::kFunction, "logical_or", {input, other}); }
 /// Where exactly one is non-zero.
@@ -946,8 +930,6 @@ inline Tensor multiply(Operand input, Operand other) { return detail::one(detail
 inline Tensor mv(const Tensor& input, const Tensor& vec) { return detail::one(detail::kFunction, "mv", {input, vec}); }
 /// The logarithm of the multivariate gamma function in p dimensions.
 inline Tensor mvlgamma(const Tensor& input, int64_t p) { return detail::one(detail::kFunction, "mvlgamma", {input, p}); }
-/// The logarithm of the multivariate gamma function in p dimensions.
-inline Tensor mvlgamma_(const Tensor& input, int64_t p) { return detail::one(detail::kFunction, "mvlgamma_", {input, p}); }
 /// Replaces NaN and the infinities, the latter by default with the dtype's largest finite values.
 inline Tensor nan_to_num(const Tensor& input, std::optional<double> nan = 0.0, std::optional<double> posinf = std::nullopt, std::optional<double> neginf = std::nullopt) { return detail::one(detail::kFunction, "nan_to_num", {input, nan, posinf, neginf}); }
 /// Replaces NaN and the infinities, the latter by default with the dtype's largest finite values.
@@ -1096,8 +1078,6 @@ inline Tensor remainder(Operand input, Operand other) { return detail::one(detai
 inline Tensor remove_small_boxes(const Tensor& boxes, Scalar min_size) { return detail::one(detail::kFunction, "remove_small_boxes", {boxes, min_size}); }
 /// Scales down each slice along dim whose p-norm exceeds maxnorm, so that it no longer does.
 inline Tensor renorm(const Tensor& input, double p, int64_t dim, double maxnorm) { return detail::one(detail::kFunction, "renorm", {input, p, dim, maxnorm}); }
-/// Scales down each slice along dim whose p-norm exceeds maxnorm, so that it no longer does.
-inline Tensor renorm_(const Tensor& input, double p, int64_t dim, double maxnorm) { return detail::one(detail::kFunction, "renorm_", {input, p, dim, maxnorm}); }
 /// Repeats each slice along dim, or each element, in place: as often as repeats says for it, or for all.
 inline Tensor repeat_interleave(const Tensor& input, const Tensor& repeats, std::optional<int64_t> dim = std::nullopt, std::optional<int64_t> output_size = std::nullopt) { return detail::one(detail::kFunction, "repeat_interleave", {input, repeats, dim, keyword("output_size", output_size)}); }
 template <class = void> Tensor repeat_interleave(const Tensor& input, detail::Integer auto repeats, std::optional<int64_t> dim = std::nullopt, std::optional<int64_t> output_size = std::nullopt) { return detail::one(detail::kFunction, "repeat_interleave", {input, repeats, dim, keyword("output_size", output_size)}); }
@@ -1184,8 +1164,6 @@ inline Tensor selu(const Tensor& input) { return detail::one(detail::kFunction, 
 inline Tensor selu_(const Tensor& input) { return detail::one(detail::kFunction, "selu_", {input}); }
 /// Each element divided by its magnitude, and 0 for 0. For real numbers this is sign.
 inline Tensor sgn(const Tensor& input) { return detail::one(detail::kFunction, "sgn", {input}); }
-/// Each element divided by its magnitude, and 0 for 0. For real numbers this is sign.
-inline Tensor sgn_(const Tensor& input) { return detail::one(detail::kFunction, "sgn_", {input}); }
 /// chebyshev_polynomial_t(2 * x - 1, n).
 inline Tensor shifted_chebyshev_polynomial_t(Operand x, Operand n) { return detail::one(detail::kFunction, "shifted_chebyshev_polynomial_t", {x, n}); }
 /// chebyshev_polynomial_u(2 * x - 1, n).
@@ -1201,8 +1179,6 @@ inline Tensor sigmoid_(const Tensor& input) { return detail::one(detail::kFuncti
 inline Tensor sigmoid_focal_loss(const Tensor& inputs, const Tensor& targets, double alpha, double gamma, std::string_view reduction) { return detail::one(detail::kFunction, "sigmoid_focal_loss", {inputs, targets, alpha, gamma, reduction}); }
 /// 1 where input is positive, -1 where it is negative, and 0 elsewhere.
 inline Tensor sign(const Tensor& input) { return detail::one(detail::kFunction, "sign", {input}); }
-/// 1 where input is positive, -1 where it is negative, and 0 elsewhere.
-inline Tensor sign_(const Tensor& input) { return detail::one(detail::kFunction, "sign_", {input}); }
 /// Which elements have their sign bit set, as -0 does.
 inline Tensor signbit(const Tensor& input) { return detail::one(detail::kFunction, "signbit", {input}); }
 inline Tensor silu(const Tensor& input) { return detail::one(detail::kFunction, "silu", {input}); }
@@ -1328,15 +1304,11 @@ template <class = void> Tensor trapz(const Tensor& y, double dx = 1, int64_t dim
 inline std::tuple<Tensor, Tensor> triangular_solve(const Tensor& input, const Tensor& A, bool upper = true, bool transpose = false, bool unitriangular = false) { return detail::as_tuple<std::tuple<Tensor, Tensor>>(detail::all(detail::kFunction, "triangular_solve", {input, A, upper, transpose, unitriangular})); }
 /// Zeroes each matrix above the given diagonal. 0 is the main one, and positive ones lie above it.
 inline Tensor tril(const Tensor& input, int64_t diagonal = 0) { return detail::one(detail::kFunction, "tril", {input, diagonal}); }
-/// Zeroes each matrix above the given diagonal. 0 is the main one, and positive ones lie above it.
-inline Tensor tril_(const Tensor& input, int64_t diagonal = 0) { return detail::one(detail::kFunction, "tril_", {input, diagonal}); }
 /// The rows, and below them the columns, of the elements that tril keeps of a matrix of this shape.
 inline Tensor tril_indices(int64_t row, int64_t col, int64_t offset = 0, TensorOptions options = {}) { return detail::one(detail::kFunction, "tril_indices", {row, col, offset, keyword("dtype", options.dtype()), keyword("device", options.device()), keyword("requires_grad", options.requires_grad())}); }
 inline Tensor triplet_margin_loss(const Tensor& anchor, const Tensor& positive, const Tensor& negative, double margin = 1.0, double p = 2, double eps = 1e-06, bool swap = false, std::string_view reduction = "mean") { return detail::one(detail::kFunction, "triplet_margin_loss", {anchor, positive, negative, margin, p, eps, swap, reduction}); }
 /// Zeroes each matrix below the given diagonal. 0 is the main one, and positive ones lie above it.
 inline Tensor triu(const Tensor& input, int64_t diagonal = 0) { return detail::one(detail::kFunction, "triu", {input, diagonal}); }
-/// Zeroes each matrix below the given diagonal. 0 is the main one, and positive ones lie above it.
-inline Tensor triu_(const Tensor& input, int64_t diagonal = 0) { return detail::one(detail::kFunction, "triu_", {input, diagonal}); }
 /// The rows, and below them the columns, of the elements that triu keeps of a matrix of this shape.
 inline Tensor triu_indices(int64_t row, int64_t col, int64_t offset = 0, TensorOptions options = {}) { return detail::one(detail::kFunction, "triu_indices", {row, col, offset, keyword("dtype", options.dtype()), keyword("device", options.device()), keyword("requires_grad", options.requires_grad())}); }
 /// input / other. Integers give the default floating-point dtype.

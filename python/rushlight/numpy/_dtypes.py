@@ -64,17 +64,17 @@ STANDARD_KINDS = {
 
 
 class _Family(type):
-    kinds = ""
+    _kinds = ""
 
 
-generic = _Family("generic", (), {"kinds": "buifc"})
-number = _Family("number", (), {"kinds": "uifc"})
-integer = _Family("integer", (), {"kinds": "ui"})
-signedinteger = _Family("signedinteger", (), {"kinds": "i"})
-unsignedinteger = _Family("unsignedinteger", (), {"kinds": "u"})
-inexact = _Family("inexact", (), {"kinds": "fc"})
-floating = _Family("floating", (), {"kinds": "f"})
-complexfloating = _Family("complexfloating", (), {"kinds": "c"})
+generic = _Family("generic", (), {"_kinds": "buifc"})
+number = _Family("number", (), {"_kinds": "uifc"})
+integer = _Family("integer", (), {"_kinds": "ui"})
+signedinteger = _Family("signedinteger", (), {"_kinds": "i"})
+unsignedinteger = _Family("unsignedinteger", (), {"_kinds": "u"})
+inexact = _Family("inexact", (), {"_kinds": "fc"})
+floating = _Family("floating", (), {"_kinds": "f"})
+complexfloating = _Family("complexfloating", (), {"_kinds": "c"})
 
 
 def as_dtype(spec: Any, default: DType = _C.float64) -> DType:
@@ -190,7 +190,7 @@ def issubdtype(arg1: Any, arg2: Any) -> bool:
     """Whether the first dtype is the second, or belongs to a family such as `floating`."""
     if not isinstance(arg2, _Family):
         return not isinstance(arg1, _Family) and as_dtype(arg1) is as_dtype(arg2)
-    return set(arg1.kinds if isinstance(arg1, _Family) else KINDS[as_dtype(arg1)]) <= set(arg2.kinds)
+    return set(arg1._kinds if isinstance(arg1, _Family) else KINDS[as_dtype(arg1)]) <= set(arg2._kinds)
 
 
 class finfo(_type_info.finfo):
