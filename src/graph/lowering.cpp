@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "dispatch/backlog.h"
 #include "dispatch/modes.h"
+#include "graph/interpret.h"
 #include "ops/copy.h"
 #include "ops/strided.h"
 
@@ -23,14 +25,10 @@ bool spans_storage(const Tensor& tensor) {
 
 bool is_weight(const TensorImpl& impl) { return impl.is_weight || (impl.base && impl.base->is_weight); }
 
-/// Whether a bad index among its arguments would raise, which must happen even if nobody wants the result.
-bool checks_indices(const Graph& graph, const Step& step) {
-  bool has_integers = false;
-  step.for_each_read([&](Id id) {
-    const DType dtype = graph.variables[id].model.dtype();
-    has_integers = has_integers || dtype == DType::Int64 || dtype == DType::Int32;
-  });
-  return has_integers && !step.op->has(Pointwise | View | Overwrites);
+/// An error must be raised even if nobody wants the step's results.
+bool step_may_raise(const Graph& graph, const Step& step) {
+  const auto model_of = [&](Id id) -> const Tensor& { return graph.variables[id].model; };
+  return may_raise(*step.op, BoundArguments(step, model_of).values, {model_of(step.results[0])});
 }
 
 }  // namespace
@@ -183,7 +181,7 @@ const Graph& Lowering::close(bool is_training) {
   for (auto step = graph_.steps.rbegin(); step != graph_.steps.rend(); ++step) {
     const auto is_wanted = [&](Id id) { return id != kAbsent && is_used[id]; };
     if (!step->results.empty() && !step->is_random() && std::ranges::none_of(step->results, is_wanted)) {
-      if (step->results[0] == kAbsent || !checks_indices(graph_, *step)) continue;
+      if (step->results[0] == kAbsent || !step_may_raise(graph_, *step)) continue;
       graph_.outputs.push_back(step->results[0]);
     }
     step->for_each_read([&](Id id) { is_used[id] = true; });
