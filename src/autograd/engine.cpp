@@ -13,7 +13,6 @@
 #include "core/observer.h"
 #include "dispatch/history.h"
 #include "dispatch/modes.h"
-#include "ops/copy.h"
 #include "ops/creation.h"
 #include "ops/views.h"
 

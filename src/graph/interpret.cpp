@@ -102,4 +102,35 @@ std::vector<Datum> interpret(const Graph& graph, std::vector<Datum> inputs) {
   return outputs;
 }
 
+void check_inputs(const Graph& graph, TensorList inputs) {
+  check<ErrorKind::Type>(inputs.size() <= std::ssize(graph.inputs), "the graph takes ", graph.inputs.size(),
+                         " inputs, but got ", inputs.size());
+  std::vector<std::pair<std::string, int64_t>> seen;
+  for (int64_t i = 0; i < inputs.size(); ++i) {
+    const Variable& expected = graph.variables[graph.inputs[i]];
+    const Tensor& given = inputs[i];
+    if (!expected.model.defined()) continue;
+    check(given.dtype() == expected.model.dtype() && given.device().type == expected.model.device().type,
+          "the graph was captured for ", expected.name, " as ", expected.model.dtype(), " on ", expected.model.device(),
+          ", but got ", given.dtype(), " on ", given.device());
+    for (int64_t dim = 0; dim < std::max(given.dim(), expected.model.dim()); ++dim) {
+      const Axis axis = dim < std::ssize(expected.axes) ? expected.axes[dim] : Axis();
+      check(given.dim() == expected.model.dim() && (axis.varies || given.size(dim) == expected.model.size(dim)),
+            "the graph was captured for ", expected.name, " with the shape ", expected.model.sizes(), ", but got ",
+            given.sizes(), ". Only dynamic axes may have other sizes.");
+      if (!axis.varies) continue;
+      const int64_t size = given.size(dim);
+      check(size >= axis.least, "the model takes another path than its graph when the axis '", axis.name,
+            "' is shorter than ", axis.least, ", but ", expected.name, " has the shape ", given.sizes());
+      check(size <= axis.most, "the model takes another path than its graph when the axis '", axis.name,
+            "' is longer than ", axis.most, ", but ", expected.name, " has the shape ", given.sizes());
+      for (const auto& [name, earlier] : seen) {
+        check(name != axis.name || earlier == size, "the axis '", name, "' has the size ", earlier, ", but ", size,
+              " in dimension ", dim, " of ", expected.name);
+      }
+      if (!axis.name.empty()) seen.emplace_back(axis.name, size);
+    }
+  }
+}
+
 }  // namespace rushlight::graph

@@ -22,6 +22,9 @@ class BoundArguments {
   std::vector<Dims> integers_;
 };
 
+/// Raises unless the graph was traced for inputs of these dtypes and shapes. Weights may be left out.
+void check_inputs(const Graph& graph, TensorList inputs);
+
 /// Takes a value for each input, and gives one for each output. It frees each other value after its last use.
 std::vector<Datum> interpret(const Graph& graph, std::vector<Datum> inputs);
 

@@ -13,6 +13,7 @@
 #include "ops/closeness.h"
 #include "ops/copy.h"
 #include "ops/creation.h"
+#include "ops/dim_range.h"
 #include "ops/extremes.h"
 #include "ops/indexing.h"
 #include "ops/logic.h"
@@ -170,8 +171,7 @@ class Tracing {
     std::vector<NamedTensor> others = inputs_at(example_, Work::All);
     for (const NamedTensor& other : others) {
       const Tensor& x = other.tensor;
-      Dims all(x.dim());
-      std::iota(all.begin(), all.end(), 0);
+      const Dims all = ops::dims_between(0, x.dim());
       ops::copy.in_place(x, is_inexact(x.dtype()) ? ops::flip(x, all) * 0.75 : ops::flip(x, all));
     }
     // The first call may also fill caches.
@@ -471,37 +471,6 @@ Graph trace(Program program, const std::vector<NamedTensor>& examples, const Tra
   for (const auto& [name, tensor] : examples)
     check<ErrorKind::NotImplemented>(!tensor.is_sparse(), "a graph cannot take a sparse tensor, but ", name, " is one");
   return Tracing(program, examples, options).run();
-}
-
-void check_inputs(const Graph& graph, TensorList inputs) {
-  check<ErrorKind::Type>(inputs.size() <= std::ssize(graph.inputs), "the graph takes ", graph.inputs.size(),
-                         " inputs, but got ", inputs.size());
-  std::vector<std::pair<std::string, int64_t>> seen;
-  for (int64_t i = 0; i < inputs.size(); ++i) {
-    const Variable& expected = graph.variables[graph.inputs[i]];
-    const Tensor& given = inputs[i];
-    if (!expected.model.defined()) continue;
-    check(given.dtype() == expected.model.dtype() && given.device().type == expected.model.device().type,
-          "the graph was captured for ", expected.name, " as ", expected.model.dtype(), " on ", expected.model.device(),
-          ", but got ", given.dtype(), " on ", given.device());
-    for (int64_t dim = 0; dim < std::max(given.dim(), expected.model.dim()); ++dim) {
-      const Axis axis = dim < std::ssize(expected.axes) ? expected.axes[dim] : Axis();
-      check(given.dim() == expected.model.dim() && (axis.varies || given.size(dim) == expected.model.size(dim)),
-            "the graph was captured for ", expected.name, " with the shape ", expected.model.sizes(), ", but got ",
-            given.sizes(), ". Only dynamic axes may have other sizes.");
-      if (!axis.varies) continue;
-      const int64_t size = given.size(dim);
-      check(size >= axis.least, "the model takes another path than its graph when the axis '", axis.name,
-            "' is shorter than ", axis.least, ", but ", expected.name, " has the shape ", given.sizes());
-      check(size <= axis.most, "the model takes another path than its graph when the axis '", axis.name,
-            "' is longer than ", axis.most, ", but ", expected.name, " has the shape ", given.sizes());
-      for (const auto& [name, earlier] : seen) {
-        check(name != axis.name || earlier == size, "the axis '", name, "' has the size ", earlier, ", but ", size,
-              " in dimension ", dim, " of ", expected.name);
-      }
-      if (!axis.name.empty()) seen.emplace_back(axis.name, size);
-    }
-  }
 }
 
 }  // namespace rushlight::graph

@@ -57,7 +57,4 @@ Graph trace(Program program, const std::vector<NamedTensor>& examples, const Tra
 /// Whether this thread is running a program for `trace`.
 bool is_tracing();
 
-/// Raises unless the graph was traced for inputs of these dtypes and shapes. Weights may be left out.
-void check_inputs(const Graph& graph, TensorList inputs);
-
 }  // namespace rushlight::graph

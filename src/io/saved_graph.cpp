@@ -2,7 +2,6 @@
 
 #include "dispatch/modes.h"
 #include "graph/interpret.h"
-#include "graph/trace.h"
 #include "io/graph_text.h"
 #include "ops/copy.h"
 

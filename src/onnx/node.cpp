@@ -118,10 +118,4 @@ Tensor along(const Tensor& vector, int64_t dim, int64_t rank) {
   return ops::reshape(vector, shape);
 }
 
-Dims dims_between(int64_t first, int64_t end) {
-  Dims dims;
-  for (int64_t dim = first; dim < end; ++dim) dims.push_back(dim);
-  return dims;
-}
-
 }  // namespace rushlight::onnx

@@ -7,8 +7,11 @@
 #include <vector>
 
 #include "graph/graph.h"
+#include "ops/dim_range.h"
 
 namespace rushlight::onnx {
+
+using ops::dims_between;
 
 /// An optional is just its element, or else an undefined tensor.
 using graph::Datum;
@@ -115,7 +118,5 @@ Tensor real_tensor(const std::vector<double>& values, DType dtype, Device device
 Tensor slice(const Tensor& input, int64_t dim, int64_t start, int64_t stop, int64_t step = 1);
 /// A vector as a tensor of this rank whose other dimensions have one element.
 Tensor along(const Tensor& vector, int64_t dim, int64_t rank);
-/// `first`, `first + 1`, ... up to `end`.
-Dims dims_between(int64_t first, int64_t end);
 
 }  // namespace rushlight::onnx

@@ -14,7 +14,6 @@
 #include "ops/logic.h"
 #include "ops/random.h"
 #include "ops/reshape.h"
-#include "ops/rounding.h"
 #include "ops/transcendental.h"
 #include "ops/views.h"
 

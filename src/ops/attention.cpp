@@ -11,7 +11,6 @@
 
 #include "ops/arithmetic.h"
 #include "ops/elementwise.h"
-#include "ops/flops.h"
 #include "ops/logic.h"
 #include "ops/precision.h"
 #include "ops/products.h"

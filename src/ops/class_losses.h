@@ -4,6 +4,6 @@
 
 namespace rushlight::ops {
 
-extern const Op nll_loss, cross_entropy, pick_targets, place_targets;
+extern const Op pick_targets, place_targets;
 
 }  // namespace rushlight::ops

@@ -4,6 +4,6 @@
 
 namespace rushlight::ops {
 
-extern const Op equal, isclose, allclose;
+extern const Op equal, allclose;
 
 }  // namespace rushlight::ops

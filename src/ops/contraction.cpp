@@ -1,11 +1,11 @@
 // Sums of products over labelled dimensions, taken two tensors at a time by matmul.
 #include <algorithm>
 #include <limits>
-#include <numeric>
 
 #include "dispatch/modes.h"
 #include "ops/arithmetic.h"
 #include "ops/copy.h"
+#include "ops/dim_range.h"
 #include "ops/equation.h"
 #include "ops/precision.h"
 #include "ops/products.h"
@@ -130,8 +130,7 @@ class Contraction {
     for (const int64_t label : term.labels) (label < rank_ || uses_[label] > 1 ? kept : summed).push_back(label);
     if (summed.empty()) return;
     std::ranges::sort(kept);
-    Dims dims(summed.size());
-    std::iota(dims.begin(), dims.end(), kept.size());
+    const Dims dims = dims_between(kept.size(), kept.size() + summed.size());
     term = {sum(term.permuted(chained({kept, summed})), dims), kept};
   }
 

@@ -2,9 +2,9 @@
 #include "ops/creation.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "core/device_backend.h"
+#include "ops/dim_range.h"
 #include "ops/format.h"
 
 namespace rushlight::ops {
@@ -122,8 +122,7 @@ const Op empty_permuted{{
     .composite =
         [](Ints size, Ints layout, OptionalDType dtype, OptionalDevice device) {
           checked_numel(size);
-          Dims dims(size.size());
-          std::iota(dims.begin(), dims.end(), 0);
+          const Dims dims = dims_between(0, size.size());
           check(std::ranges::is_permutation(layout, dims), "the layout ", layout,
                 " must name each dimension of the shape ", size, " once");
           Dims physical;

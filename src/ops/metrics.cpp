@@ -1,7 +1,6 @@
 // The counts and ratios behind the metrics of classifiers. Counts are int64 and ratios float64, so that none drifts.
 #include "ops/arithmetic.h"
 #include "ops/counting.h"
-#include "ops/creation.h"
 #include "ops/exponential.h"
 #include "ops/extremes.h"
 #include "ops/gather.h"

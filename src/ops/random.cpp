@@ -12,7 +12,6 @@
 #include "ops/exponential.h"
 #include "ops/logic.h"
 #include "ops/precision.h"
-#include "ops/rounding.h"
 #include "ops/sum.h"
 #include "ops/views.h"
 

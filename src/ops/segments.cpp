@@ -4,7 +4,6 @@
 #include "ops/arithmetic.h"
 #include "ops/cumulative.h"
 #include "ops/elementwise.h"
-#include "ops/format.h"
 #include "ops/joining.h"
 #include "ops/logic.h"
 #include "ops/precision.h"

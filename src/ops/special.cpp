@@ -6,7 +6,6 @@
 
 #include "ops/activation.h"
 #include "ops/arithmetic.h"
-#include "ops/complex.h"
 #include "ops/elementwise.h"
 #include "ops/exponential.h"
 #include "ops/logic.h"

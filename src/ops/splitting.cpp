@@ -3,8 +3,8 @@
 #include "ops/splitting.h"
 
 #include <algorithm>
-#include <numeric>
 
+#include "ops/dim_range.h"
 #include "ops/joining.h"
 #include "ops/subscript.h"
 #include "ops/views.h"
@@ -66,8 +66,7 @@ Op splitting_at(const char* signature) {
 Tensor unbind_gradient(const Backward& b, const Tensor& input, int64_t dim) {
   if (input.is_sparse() || input.is_contiguous() || !input.is_dense()) return stack(b.grads(), dim);
   dim = wrap_dim(dim, input.dim());
-  Dims order(input.dim());
-  std::iota(order.begin(), order.end(), 0);
+  Dims order = dims_between(0, input.dim());
   std::ranges::stable_sort(order, std::greater(), [&](int64_t each) { return input.stride(each); });
   Dims back(input.dim());
   Dims within;

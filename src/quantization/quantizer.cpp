@@ -6,7 +6,6 @@
 #include "dispatch/modes.h"
 #include "graph/functional.h"
 #include "graph/interpret.h"
-#include "graph/trace.h"
 #include "ops/copy.h"
 #include "ops/logic.h"
 #include "ops/quantized.h"

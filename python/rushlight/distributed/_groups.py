@@ -48,10 +48,6 @@ class ProcessGroup:
             raise ValueError("this process group has been destroyed")
         return self._live
 
-    def _duplicate(self) -> ProcessGroup:
-        native: Any = self._native.duplicate()
-        return ProcessGroup(native, self._ranks, self._backend, self.group_desc)
-
     def rank(self) -> int:
         """This process's rank within the group."""
         return self._rank

@@ -1,7 +1,6 @@
 #include "onnx/export/builder.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "ops/arithmetic.h"
 #include "ops/copy.h"
@@ -259,12 +258,6 @@ Wire softmax(const char* type, Wire x, int64_t rank, int64_t dim) {
 Wire coin_flips(Wire x, Wire p) {
   const Wire model = filled(shape_of(x), x.builder().number(0, DType::Float32));
   return less(node("RandomUniformLike", {model}), cast(p, DType::Float32));
-}
-
-Dims dims_between(int64_t first, int64_t end) {
-  Dims dims(std::max<int64_t>(end - first, 0));
-  std::iota(dims.begin(), dims.end(), first);
-  return dims;
 }
 
 }  // namespace rushlight::onnx::exporting

@@ -8,8 +8,11 @@
 #include <vector>
 
 #include "dispatch/value.h"
+#include "ops/dim_range.h"
 
 namespace rushlight::onnx::exporting {
+
+using ops::dims_between;
 
 inline constexpr int64_t kOldestOpset = 11;
 inline constexpr int64_t kNewestOpset = 23;
@@ -162,8 +165,5 @@ Wire reduce(const char* type, Wire x, Ints dims, bool keepdim);
 Wire softmax(const char* type, Wire x, int64_t rank, int64_t dim);
 /// Bools in the shape of `x`, which are true with the probability `p`.
 Wire coin_flips(Wire x, Wire p);
-
-/// The dimensions from `first` up to `end`.
-Dims dims_between(int64_t first, int64_t end);
 
 }  // namespace rushlight::onnx::exporting

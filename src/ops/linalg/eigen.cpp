@@ -17,8 +17,6 @@ void check_hermitian(const Tensor& input, std::string_view uplo) {
   names_lower_triangle(uplo);
 }
 
-Tensor empty_real_values(const Tensor& input) { return empty_spectrum(input, real_dtype(input.dtype())); }
-
 Tensor empty_complex_values(const Tensor& input) { return empty_spectrum(input, complex_dtype(input.dtype())); }
 
 /// `V^H grad`, the gradient of the eigenvectors in their own basis.
@@ -62,7 +60,7 @@ const Op linalg_eigh{{
            "Only the lower triangle is read, or with UPLO='U' the upper.",
     .traits = Internal | Complex | CastsFloat32 | ChecksValues,
     .check = check_hermitian,
-    .shape = [](const Tensor& input) -> Tensors { return {empty_real_values(input), empty_matrices_like(input)}; },
+    .shape = [](const Tensor& input) -> Tensors { return {empty_real_spectrum(input), empty_matrices_like(input)}; },
     .saves = "eigenvalues, eigenvectors",
     .gradient = eigh_gradient,
 }};
@@ -72,7 +70,7 @@ const Op linalg_eigvalsh{{
     .doc = "The eigenvalues that eigh gives.",
     .traits = Internal | Complex | CastsFloat32 | ChecksValues,
     .check = check_hermitian,
-    .shape = empty_real_values,
+    .shape = empty_real_spectrum,
     .composite = [](const Tensor& input, std::string_view uplo) { return linalg_eigh(input, uplo); },
 }};
 

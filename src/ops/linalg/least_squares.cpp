@@ -194,7 +194,7 @@ const Op least_squares{{
       check_least_squares(a, b, driver);
       check(batch_of(a) == batch_of(b), "the batches of ", a.sizes(), " and ", b.sizes(), " differ");
       return {empty_factor(a, a.size(-1), b.size(-1)), Tensor::empty(batch_of(a), DType::Int64, a.device()),
-              empty_spectrum(a, real_dtype(a.dtype()))};
+              empty_real_spectrum(a)};
     },
     .saves = "A, B for A, solution",
     .gradient = least_squares_gradient,

@@ -17,8 +17,6 @@
 namespace rushlight::ops {
 namespace {
 
-int64_t shorter_side(const Tensor& matrices) { return std::min(matrices.size(-2), matrices.size(-1)); }
-
 Tensor lower_factor(const Tensor& LU) {
   const int64_t k = shorter_side(LU);
   return contiguous(tril(narrow(LU, -1, 0, k), -1) + eye(LU.size(-2), k, LU.dtype(), LU.device()));
@@ -33,8 +31,8 @@ Tensor lu_gradient(const Backward& b) {
   const int64_t k = shorter_side(LU);
   const auto leading = [k](const Tensor& x) { return narrow(narrow(x, -2, 0, k), -1, 0, k); };
   const Tensor square = leading(LU);
-  const auto divide_by_l = [&](const Tensor& x) { return solve_triangular(transposed(square), x, true, true, true); };
-  const auto divide_by_u = [&](const Tensor& x) { return solve_triangular(transposed(square), x, false, false); };
+  const auto divide_by_l = [&](const Tensor& x) { return solve_triangular(flipped(square), x, true, true, true); };
+  const auto divide_by_u = [&](const Tensor& x) { return solve_triangular(flipped(square), x, false, false); };
 
   const bool is_wide = LU.size(-1) > k;
   const int64_t longer = is_wide ? -1 : -2;
@@ -43,13 +41,13 @@ Tensor lu_gradient(const Backward& b) {
   Tensor rest;
   if (is_wide) {
     rest = divide_by_l(trailing(b.grad()));
-    grad = grad - tril(matmul(rest, transposed(trailing(LU))), -1);
+    grad = grad - tril(matmul(rest, flipped(trailing(LU))), -1);
   } else if (LU.size(-2) > k) {
     rest = divide_by_u(trailing(b.grad()));
-    grad = grad - triu(matmul(transposed(trailing(LU)), rest));
+    grad = grad - triu(matmul(flipped(trailing(LU)), rest));
   }
-  const Tensor inner = tril(matmul(transposed(lower_factor(square)), tril(grad, -1)), -1) +
-                       triu(matmul(triu(grad), transposed(upper_factor(square))));
+  const Tensor inner = tril(matmul(flipped(lower_factor(square)), tril(grad, -1)), -1) +
+                       triu(matmul(triu(grad), flipped(upper_factor(square))));
   grad = divide_by_u(divide_by_l(inner));
   return permute_rows(rest.defined() ? cat(Tensors{grad, rest}, longer) : grad, b.result(1), true);
 }

@@ -1,6 +1,8 @@
 // What the records of linear algebra share: checks on batches of matrices, and results in LAPACK's layout.
 #pragma once
 
+#include <algorithm>
+
 #include "ops/views.h"
 
 namespace rushlight::ops {
@@ -20,8 +22,7 @@ Dims common_batch(const Tensor& a, const Tensor& b);
 /// `batch`, followed by `last`.
 Dims with_batch(Ints batch, Ints last);
 
-/// A view with each matrix transposed, and not conjugated.
-inline Tensor transposed(const Tensor& matrices) { return transpose(matrices, -2, -1); }
+inline int64_t shorter_side(const Tensor& matrices) { return std::min(matrices.size(-2), matrices.size(-1)); }
 
 /// Dense strides with the last two dimensions swapped.
 Dims column_major_strides(Ints sizes);

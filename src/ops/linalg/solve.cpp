@@ -36,7 +36,7 @@ Tensors solve_systems(const Tensor& A, const Tensor& B, bool left, bool check_er
   check_system(A, columns, left);
   const Tensors factors = lu_factors.results(detach(A));
   if (check_errors) check_is_regular(factors[2]);
-  if (!left) return {transposed(solve_factored(factors[0], factors[1], transposed(B), true, A)), factors[2]};
+  if (!left) return {flipped(solve_factored(factors[0], factors[1], flipped(B), true, A)), factors[2]};
   const Tensor X = solve_factored(factors[0], factors[1], columns, false, A);
   return {is_vector ? squeeze(X, -1) : X, factors[2]};
 }
@@ -51,7 +51,7 @@ Tensor solve_with_factors(const Tensor& LU, const Tensor& pivots, const Tensor& 
   check_system(LU, B, left);
   const Tensor factors = is_adjoint ? conj(LU) : LU;
   if (left) return lu_substitute(factors, pivots, B, is_adjoint);
-  return transposed(lu_substitute(factors, pivots, transposed(B), !is_adjoint));
+  return flipped(lu_substitute(factors, pivots, flipped(B), !is_adjoint));
 }
 
 Tensor empty_lu_solution(const Tensor& LU, const Tensor& pivots, const Tensor& B) {
@@ -100,9 +100,9 @@ const Op solve_triangular{{
     .saves = "A, result for A",
     .gradient = [](const Backward& b, const Tensor& A, const Tensor& /*B*/, bool upper, bool left,
                    bool unitriangular) -> Tensors {
-      const Tensor grad = solve_triangular(transposed(A), b.grad(), !upper, left, unitriangular);
+      const Tensor grad = solve_triangular(flipped(A), b.grad(), !upper, left, unitriangular);
       if (!b.needs(0)) return {Tensor(), grad};
-      const Tensor Xt = transposed(b.result());
+      const Tensor Xt = flipped(b.result());
       const Tensor full = left ? matmul(-grad, Xt) : matmul(Xt, -grad);
       const int64_t offset = unitriangular ? 1 : 0;
       return {upper ? triu(full, offset) : tril(full, -offset), grad};
@@ -120,10 +120,10 @@ const Op lu_substitute{{
           if (!is_transposed) {
             return solve_triangular(LU, solve_triangular(LU, permute_rows(B, pivots, false), false, true, true), true);
           }
-          const Tensor Y = solve_triangular(transposed(LU), B, false);
-          const Tensor X = permute_rows(solve_triangular(transposed(LU), Y, true, true, true), pivots, true);
+          const Tensor Y = solve_triangular(flipped(LU), B, false);
+          const Tensor X = permute_rows(solve_triangular(flipped(LU), Y, true, true, true), pivots, true);
           // Column-major, as the kernel's result is.
-          return transposed(contiguous(transposed(X)));
+          return flipped(contiguous(flipped(X)));
         },
 }};
 
@@ -139,7 +139,7 @@ const Op solve_factored{{
       const Tensor grad = solve_factored(LU, pivots, b.grad(), !is_transposed, A.requires_grad() ? A : LU);
       if (!b.needs(3)) return {Tensor(), Tensor(), grad, Tensor()};
       const Tensor& X = b.result();
-      return {Tensor(), Tensor(), grad, is_transposed ? matmul(X, transposed(-grad)) : matmul(-grad, transposed(X))};
+      return {Tensor(), Tensor(), grad, is_transposed ? matmul(X, flipped(-grad)) : matmul(-grad, flipped(X))};
     },
 }};
 
@@ -153,8 +153,7 @@ const Op invert{{
           return Tensors{empty_matrices_like(A), empty_info(A)};
         },
     .saves = "inverse",
-    .gradient =
-        [](const Backward& b) { return -matmul(transposed(b.result()), matmul(b.grad(), transposed(b.result()))); },
+    .gradient = [](const Backward& b) { return -matmul(flipped(b.result()), matmul(b.grad(), flipped(b.result()))); },
 }};
 
 const Op linalg_solve_ex{{
@@ -193,7 +192,7 @@ const Op triangular_solve{{
                     bool unitriangular) -> Tensors {
       check_system(A, input);
       const Tensor X =
-          solve_triangular(is_transposed ? transposed(A) : A, input, upper != is_transposed, true, unitriangular);
+          solve_triangular(is_transposed ? flipped(A) : A, input, upper != is_transposed, true, unitriangular);
       const Tensor coefficients = empty_matrices(batch_of(X), A.size(-1), A.size(-1), A.dtype(), A.device());
       copy.in_place(coefficients, A);
       return {X, coefficients};

@@ -1,8 +1,6 @@
 // What the operators on eigenvalues and singular values share.
 #pragma once
 
-#include <algorithm>
-
 #include "dispatch/modes.h"
 #include "ops/arithmetic.h"
 #include "ops/complex.h"
@@ -14,11 +12,10 @@ namespace rushlight::ops {
 void check_decomposable(const Tensor& a, const char* name = "input");
 void check_diagonalisable(const Tensor& a);
 
-inline int64_t shorter_side(const Tensor& a) { return std::min(a.size(-2), a.size(-1)); }
-
 /// Uninitialised results for each matrix of `a`: a column-major matrix, or as many values as its shorter side.
 Tensor empty_factor(const Tensor& a, int64_t rows, int64_t columns);
 Tensor empty_spectrum(const Tensor& a, DType dtype);
+inline Tensor empty_real_spectrum(const Tensor& a) { return empty_spectrum(a, real_dtype(a.dtype())); }
 
 /// Vectors in the last dimension, viewed so that they scale a matrix's columns or its rows.
 inline Tensor per_column(const Tensor& values) { return unsqueeze(values, -2); }

@@ -22,8 +22,6 @@ void check_svd(const Tensor& a, std::optional<std::string_view> driver) {
   check(!driver, "driver= chooses among CUDA's algorithms, but the input is on ", a.device());
 }
 
-Tensor empty_singular_values(const Tensor& a) { return empty_spectrum(a, real_dtype(a.dtype())); }
-
 /// The vectors that only `full_matrices` adds are arbitrary, and pass on no gradient.
 Tensor svd_gradient(const Backward& b, const Tensor& a) {
   const Tensor& s = b.result(1);
@@ -79,7 +77,7 @@ const Op linalg_svd{{
     .traits = Internal | Complex | CastsFloat32 | ChecksValues,
     .shape = [](const Tensor& a, bool full_matrices, std::optional<std::string_view> driver) -> Tensors {
       check_svd(a, driver);
-      return {empty_factor(a, a.size(-2), full_matrices ? a.size(-2) : shorter_side(a)), empty_singular_values(a),
+      return {empty_factor(a, a.size(-2), full_matrices ? a.size(-2) : shorter_side(a)), empty_real_spectrum(a),
               empty_factor(a, full_matrices ? a.size(-1) : shorter_side(a), a.size(-1))};
     },
     .saves = "U, S, Vh",
@@ -91,7 +89,7 @@ const Op linalg_svdvals{{
     .doc = "The singular values, in descending order.",
     .traits = Internal | Complex | CastsFloat32 | ChecksValues,
     .check = check_svd,
-    .shape = empty_singular_values,
+    .shape = empty_real_spectrum,
     .composite = [](const Tensor& a) { return linalg_svd.results(a, false)[1]; },
 }};
 

@@ -1,10 +1,10 @@
 // Operators that move, pick from, reduce or normalise along the dimensions of a sparse tensor.
 #include <algorithm>
-#include <numeric>
 
 #include "dispatch/call.h"
 #include "ops/arithmetic.h"
 #include "ops/creation.h"
+#include "ops/dim_range.h"
 #include "ops/elementwise.h"
 #include "ops/exponential.h"
 #include "ops/indexing.h"
@@ -60,8 +60,7 @@ Tensor permuted(const Tensor& input, Ints dims) {
 }
 
 Tensor swapped(const Tensor& input, int64_t dim0, int64_t dim1) {
-  Dims order(input.dim());
-  std::iota(order.begin(), order.end(), 0);
+  Dims order = dims_between(0, input.dim());
   const int64_t first = wrap_dim(dim0, input.dim());
   const int64_t second = wrap_dim(dim1, input.dim());
   if (first != second) std::swap(order[first], order[second]);
