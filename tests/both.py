@@ -2,12 +2,12 @@
 
 import math
 import os
-import subprocess
 import sys
 import textwrap
 
 import pytest
 import torch
+from processes import run_python, succeeded
 
 import rushlight
 
@@ -32,12 +32,5 @@ def run_script(source, *arguments, **variables):
     `variables` are added to its environment, which leaves out this process's settings for OpenMP.
     """
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(("OMP_", "GOMP_"))}
-    done = subprocess.run(
-        [sys.executable, "-c", textwrap.dedent(source), *arguments],
-        env={**inherited, "PYTHONPATH": os.pathsep.join(sys.path), **variables},
-        capture_output=True,
-        text=True,
-        timeout=300,
-    )
-    assert done.returncode == 0, f"exit code {done.returncode}\n{done.stdout}{done.stderr}"
-    return done.stdout.strip()
+    environment = inherited | {"PYTHONPATH": os.pathsep.join(sys.path)} | variables
+    return succeeded(run_python("-c", textwrap.dedent(source), *arguments, env=environment, timeout=300))

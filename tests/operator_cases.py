@@ -51,6 +51,16 @@ class Data:
         return rng.integers(np.ceil(low), max(np.ceil(self.high), np.ceil(low) + 1), self.shape)
 
 
+def ints(*values, dtype="int64"):
+    """A tensor argument that holds these integers, whatever the row's dtype."""
+    return Data(values=values, dtype=dtype)
+
+
+def places(*shape, high):
+    """A tensor argument of seeded indices below `high`."""
+    return Data(*shape, low=0, high=high, dtype="int64")
+
+
 class Named:
     """An attribute of the framework as an argument, such as Named("float64")."""
 

@@ -2,12 +2,11 @@
 
 import itertools
 import os
-import subprocess
-import sys
 
 import numpy as np
 import pytest
 import torch
+from processes import python_environment, run_python, succeeded
 
 import rushlight
 
@@ -269,6 +268,5 @@ def test_complex_arithmetic_over_whole_and_partial_vectors(dtype, length):
 
 @pytest.mark.skipif("RUSHLIGHT_MAX_ISA" in os.environ, reason="this is already a run with capped instructions")
 def test_the_baseline_instructions_agree():
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-k", "not caches", __file__]
-    run = subprocess.run(command, env=os.environ | {"RUSHLIGHT_MAX_ISA": "DEFAULT"}, capture_output=True, text=True)
-    assert run.returncode == 0, run.stdout
+    options = ["-q", "-p", "no:cacheprovider", "-k", "not caches"]
+    succeeded(run_python("-m", "pytest", *options, __file__, env=python_environment(RUSHLIGHT_MAX_ISA="DEFAULT")))

@@ -7,7 +7,7 @@ import pickle
 import numpy as np
 import pytest
 import torch
-from operator_cases import WIDE_FLOATS, Data, case
+from operator_cases import WIDE_FLOATS, Data, case, places
 from oracle import to_framework, to_numpy
 from torch.nn import functional
 
@@ -23,10 +23,6 @@ def like(source, reference, *args, dtypes=WIDE_FLOATS, **options):
         lambda fw, *xs: (ours if fw is rushlight else reference)(*xs), *args, dtypes=dtypes, strides=False, **options
     )
     return pytest.param(row, id=" ".join(source.split())[:60])
-
-
-def ids(*shape, high):
-    return Data(*shape, low=0, high=high, dtype="int64")
 
 
 SOFTMAX = """
@@ -124,10 +120,10 @@ ROWS = [
     like("d(i) = x(i + 1) - x(i)", torch.diff, Data(1), orders=0),
     like("y(i) = x(i - 1) + x(i + 1) where i in 1:4", lambda x: functional.pad(x[:3] + x[2:], (1, 0)), Data(5)),
     like("y(i) = x(i) y(i) *= 2 where i in 1:3", lambda x: x * torch.tensor([1, 2, 2, 1]), Data(4)),
-    like("e(b, d) +=! table(idx(b, n), d)", lambda table, idx: table[idx].sum(1), Data(5, 3), ids(4, 2, high=5)),
-    like("e(d, b) = x(b, idx(b), d + 1)", lambda x, idx: x[range(4), idx, 1:].T, Data(4, 5, 3), ids(4, high=5)),
+    like("e(b, d) +=! table(idx(b, n), d)", lambda table, idx: table[idx].sum(1), Data(5, 3), places(4, 2, high=5)),
+    like("e(d, b) = x(b, idx(b), d + 1)", lambda x, idx: x[range(4), idx, 1:].T, Data(4, 5, 3), places(4, high=5)),
     like("y(i) = x(i / 2, i % 3) where i in 0:6", lambda x: x[[0, 0, 1, 1, 2, 2], [0, 1, 2, 0, 1, 2]], Data(3, 3)),
-    like("y(j) = x(k(), j)", lambda x, k: x[k], Data(3, 4), ids(high=3)),
+    like("y(j) = x(k(), j)", lambda x, k: x[k], Data(3, 4), places(high=3)),
     like(
         "y(i, j) = j <= i && !(x(i, j) > 2) ? x(i, j) * a : -inf",
         lambda x, a: (x * a).masked_fill((x > 2) | (torch.ones(3, 4).triu(1) > 0), -torch.inf),

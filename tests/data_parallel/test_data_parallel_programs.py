@@ -1,12 +1,12 @@
 """The notebook and the benchmark that start ranks of their own."""
 
 import json
-import os
 import statistics
 
 import nbclient
 import nbformat
 import pytest
+from processes import python_environment
 from ranks import ROOT
 
 import rushlight
@@ -24,7 +24,7 @@ def resnet50():
 
 def test_the_notebook_trains_on_two_ranks_and_plots_the_loss(tmp_path):
     notebook = nbformat.read(ROOT / "examples/two_ranks.ipynb", as_version=4)
-    variables = os.environ | {"PYTHONPATH": str(ROOT / "python"), "IPYTHONDIR": str(tmp_path / "ipython")}
+    variables = python_environment(IPYTHONDIR=str(tmp_path / "ipython"))
     variables.pop("MPLBACKEND", None)
     nbclient.NotebookClient(notebook, timeout=600).execute(cwd=tmp_path, env=variables)
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]

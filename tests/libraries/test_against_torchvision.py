@@ -2,14 +2,13 @@
 
 import os
 import pickle
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 from libraries import vision_cases as cases
 from PIL import Image
+from processes import python_environment, run_python, succeeded
 
 import rushlight
 from rushlight.__main__ import main
@@ -31,9 +30,7 @@ def root(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def answers(root):
-    variables = os.environ | {"PYTHONPATH": str(LIBRARIES)}
-    done = subprocess.run([sys.executable, cases.__file__, root], env=variables, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+    succeeded(run_python(cases.__file__, root, env=python_environment(LIBRARIES)))
     return pickle.loads((root / "answers.pickle").read_bytes())
 
 

@@ -1,18 +1,14 @@
 """Unmodified models of timm and transformers can be exported to ONNX. `exported_cases.py` has the program."""
 
 import os
-import subprocess
-import sys
 from pathlib import Path
 
-import rushlight
+from processes import python_environment, run_python, succeeded
 
 HERE = Path(__file__).parent
 LIBRARIES = Path(os.environ.get("LIBRARY_FOLDER", HERE.parents[1] / "build/libraries"))
 
 
 def test_exported_models_give_the_same_results():
-    path = os.pathsep.join(map(str, [Path(rushlight.__file__).parents[1], HERE.parent, LIBRARIES]))
-    command = [sys.executable, "-m", "rushlight", "run", HERE / "exported_cases.py"]
-    done = subprocess.run(command, env=os.environ | {"PYTHONPATH": path}, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+    variables = python_environment(HERE.parent, LIBRARIES)
+    succeeded(run_python("-m", "rushlight", "run", HERE / "exported_cases.py", env=variables))

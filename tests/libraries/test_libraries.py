@@ -6,14 +6,11 @@ listed here or not. `./dev test` installs torchvision and timm in build/librarie
 
 import os
 import pickle
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
-
-import rushlight
+from processes import python_environment, run_python, succeeded
 
 HERE = Path(__file__).parent
 LIBRARIES = Path(os.environ.get("LIBRARY_FOLDER", HERE.parents[1] / "build/libraries"))
@@ -35,12 +32,10 @@ NAMES = listed(CHOICE == "quick") if CHOICE in ("quick", "all") else CHOICE.spli
 @pytest.fixture(scope="module")
 def folders(tmp_path_factory):
     assert LIBRARIES.is_dir(), f"{LIBRARIES} is missing. Run the tests with ./dev test."
-    variables = os.environ | {"PYTHONPATH": f"{Path(rushlight.__file__).parents[1]}{os.pathsep}{LIBRARIES}"}
+    variables = python_environment(LIBRARIES)
     folders = tmp_path_factory.mktemp("ours"), tmp_path_factory.mktemp("theirs")
     for folder, launcher in zip(folders, (["-m", "rushlight", "run"], []), strict=True):
-        command = [sys.executable, *launcher, HERE / "library_cases.py", folder, *NAMES]
-        done = subprocess.run(command, env=variables, capture_output=True, text=True)
-        assert done.returncode == 0, done.stderr
+        succeeded(run_python(*launcher, HERE / "library_cases.py", folder, *NAMES, env=variables))
     return folders
 
 

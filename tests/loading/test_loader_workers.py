@@ -16,6 +16,7 @@ import pytest
 import torch
 from both import in_hidden_layout, on_both, run_script
 from child_processes import METHODS, Calls, Counted, Unloadable, assert_ended, draws, image
+from processes import python_environment
 
 import rushlight
 from rushlight.utils.data import DataLoader, _workers, default_collate, get_worker_info
@@ -332,7 +333,7 @@ def test_no_worker_outlives_its_parent(method, ending, tmp_path):
             next(batches)
     """
     (tmp_path / "train.py").write_text(textwrap.dedent(source))
-    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
+    environment = python_environment(*sys.path)
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen([sys.executable, tmp_path / "train.py"], env=environment, process_group=0, **pipes) as parent:
         try:

@@ -2,12 +2,11 @@
 
 import copy
 import pickle
-import subprocess
-import sys
 
 import numpy
 import pytest
 from numpy_cases import check, check_once
+from processes import run_python, succeeded
 
 import rushlight
 import rushlight.numpy as np
@@ -24,7 +23,7 @@ test_single_elements_act_as_numbers = check_once("""
 def test_the_subpackage_loads_on_first_use_and_without_numpy():
     program = "import sys, rushlight; assert 'rushlight.numpy' not in sys.modules; rushlight.numpy.ones(2).sum()"
     program += "; assert 'numpy' not in sys.modules"
-    subprocess.run([sys.executable, "-c", program], check=True, env={"PYTHONPATH": ":".join(sys.path)})
+    succeeded(run_python("-c", program))
 
 
 def test_a_plain_tensor_is_shared_and_stays_plain():

@@ -1,5 +1,5 @@
 import pytest
-from operator_cases import WIDE_FLOATS, Data, case, check_cases, refusal
+from operator_cases import WIDE_FLOATS, Data, case, check_cases, ints, refusal
 
 import rushlight
 
@@ -13,10 +13,6 @@ SHAPES = [((5,), ()), ((7, 5), (7,)), ((3, 5, 4), (3, 4)), ((2, 5, 3, 4), (2, 3,
 
 def labels(*shape, dtype="int64"):
     return Data(*shape, low=0, high=5, dtype=dtype)
-
-
-def exactly(*values):
-    return Data(values=values, dtype="int64")
 
 
 def nll_of_rows(framework, x, target, **options):
@@ -45,8 +41,8 @@ test_class_numbers = check_cases(
     case(CROSS_ENTROPY, Data(5), labels(), label_smoothing=1.0),
     case(NLL, Data(5), labels(1), reduction="none", orders=0),
     case(NLL, Data(7, 5), labels(7, dtype="uint8"), reduction="sum"),
-    *(case(CROSS_ENTROPY, Data(2, 5), exactly(-100, -100), weight, orders=1) for weight in (None, WEIGHT)),
-    case(CROSS_ENTROPY, Data(values=[[1.0, -INF, 2.0], [-INF, 0.0, 1.0]]), exactly(2, -100), orders=1),
+    *(case(CROSS_ENTROPY, Data(2, 5), ints(-100, -100), weight, orders=1) for weight in (None, WEIGHT)),
+    case(CROSS_ENTROPY, Data(values=[[1.0, -INF, 2.0], [-INF, 0.0, 1.0]]), ints(2, -100), orders=1),
     case(CROSS_ENTROPY, Data(20_000, 5), labels(20_000), dtypes=("float32",)),
 )
 
@@ -64,9 +60,9 @@ test_refusals = check_cases(
         row
         for name in LOSSES
         for row in (
-            refusal(name, Data(2, 5), exactly(0, 5)),
-            refusal(name, Data(2, 5), exactly(-1, 0)),
-            refusal(name, Data(2, 0), exactly(0, 0)),
+            refusal(name, Data(2, 5), ints(0, 5)),
+            refusal(name, Data(2, 5), ints(-1, 0)),
+            refusal(name, Data(2, 0), ints(0, 0)),
             refusal(name, Data(2, 5), labels(3)),
             refusal(name, Data(2, 5), labels()),
             refusal(name, Data(2, 5), labels(2, 1)),

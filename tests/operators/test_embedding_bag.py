@@ -1,13 +1,9 @@
 import pytest
-from operator_cases import WIDE_FLOATS, Data, case, check_cases, refusal
+from operator_cases import WIDE_FLOATS, Data, case, check_cases, ints, refusal
 from scenarios import sample, scenario
 
 BAG = "nn.functional.embedding_bag"
 FIRST = {"dtypes": WIDE_FLOATS, "orders": 1}
-
-
-def ints(*values, dtype="int64"):
-    return Data(values=values, dtype=dtype)
 
 
 ROWS = ints(3, 1, 1, 0, 4, 3)

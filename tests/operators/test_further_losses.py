@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from layer_checks import assert_thread_count_changes_nothing
-from operator_cases import WIDE_FLOATS, Data, case, check_cases, refusal
+from operator_cases import WIDE_FLOATS, Data, case, check_cases, ints, refusal
 
 import rushlight
 
@@ -10,10 +10,6 @@ FIRST = {"dtypes": WIDE_FLOATS, "orders": 1}
 SIGNS = Data(values=[1, -1, -1, 1], grad=False)
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(batchmean|size_average|not chunked)")
-
-
-def ints(*values):
-    return Data(values=values, dtype="int64")
 
 
 def positive(*shape):

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from operator_cases import ALL, NUMBERS, WIDE_FLOATS, Data, case, check_cases, refusal
+from operator_cases import ALL, NUMBERS, WIDE_FLOATS, Data, case, check_cases, places, refusal
 
 pytestmark = pytest.mark.filterwarnings("ignore:The reduce argument")
 
@@ -12,10 +12,6 @@ BULK = {"dtypes": ("float32", "uint8"), "orders": 1}
 
 def index(values, dtype="int64"):
     return Data(values=values, dtype=dtype)
-
-
-def positions(*shape, below):
-    return Data(*shape, low=0, high=below, dtype="int64")
 
 
 def mask(*shape):
@@ -37,8 +33,8 @@ test_subscripts = check_cases(
     case(read, BLOCK, index([2, -1, 2, 0]), dtypes=ALL),
     case(read, BLOCK, (slice(None), index([[1], [3]], "int32"), ..., index([0, 4, 4]))),
     case(read, BLOCK, (..., mask(2, 5))),
-    case(read, LARGE, positions(90, below=70), **BULK),
-    case(read, LARGE, (..., positions(50, below=33)), **BULK),
+    case(read, LARGE, places(90, high=70), **BULK),
+    case(read, LARGE, (..., places(50, high=33)), **BULK),
     case(read, LARGE, mask(70, 40, 33), **BULK),
     case(write, BLOCK, (slice(1, None), 0), Data(1, 1, 2, 1), dtypes=ALL),
     case(write, BLOCK, (slice(None), index([3, 0])), Data(2, 1, 5), dtypes=ALL),
@@ -52,7 +48,7 @@ test_index_put = check_cases(
     case("index_put", BLOCK, (index([0, 2, 0, 0]),), Data(5), accumulate=True, dtypes=SOME),
     case("index_put", Data(2, 3), (index([[True, False, True], [False, False, True]], "bool"),), Data(3)),
     case("index_put", BLOCK, (mask(3, 4),), Data(), accumulate=True),
-    case("index_put", LARGE, (positions(200, below=70),), Data(200, 40, 33), accumulate=True, **BULK),
+    case("index_put", LARGE, (places(200, high=70),), Data(200, 40, 33), accumulate=True, **BULK),
     refusal("index_put", BLOCK, (index([3]),), Data()),
     refusal("index_put", BLOCK, (index([0]),), Data(4)),
     refusal("index_put", BLOCK, (index([0]),), Data(dtype="float64")),
@@ -66,11 +62,11 @@ test_slices = check_cases(
     case("index_select", BLOCK, 1, index(2, "int32")),
     case("index_select", BLOCK, 1, index([])),
     case("index_select", Data(), 0, index([0])),
-    case("index_select", LARGE, 1, positions(64, below=40), **BULK),
+    case("index_select", LARGE, 1, places(64, high=40), **BULK),
     *(case("index_add", Data(3, 3, 3), dim, index([2, 0, 2]), Data(3, 3, 3), dtypes=SOME) for dim in (0, 1, -1)),
     case("index_add", Data(4), 0, index([1, 1], "int32"), Data(2), alpha=-2, dtypes=(*WIDE_FLOATS, "int32")),
     case("index_add", Data(), 0, index(0), Data()),
-    case("index_add", Data(50, 300), 0, positions(400, below=50), Data(400, 300), **BULK),
+    case("index_add", Data(50, 300), 0, places(400, high=50), Data(400, 300), **BULK),
     case("index_copy", BLOCK, 1, index([3, 0]), Data(3, 2, 2, 5), dtypes=ALL),
     case("index_copy", Data(4), 0, index(2), Data()),
     case("index_fill", BLOCK, -1, index([4, -5]), 2, dtypes=ALL),
@@ -95,20 +91,20 @@ test_slices = check_cases(
 DISTINCT = index([[[2, 0], [1, 3]], [[0, 1], [3, 2]]])
 
 test_elements = check_cases(
-    *(case("gather", BLOCK, dim, positions(2, 4, 2, 3, below=2), dtypes=SOME) for dim in (0, 1, 2, -1)),
+    *(case("gather", BLOCK, dim, places(2, 4, 2, 3, high=2), dtypes=SOME) for dim in (0, 1, 2, -1)),
     case("gather", Data(4), 0, index([3, 3, 0, 1, 3], "int32")),
     case("gather", Data(4), 0, index(2)),
-    case(lambda m, x, rows: x.gather(1, rows.expand(3, 6, 20)), Data(3, 4, 20), positions(3, 6, 1, below=4)),
+    case(lambda m, x, rows: x.gather(1, rows.expand(3, 6, 20)), Data(3, 4, 20), places(3, 6, 1, high=4)),
     case("gather", Data(), 0, index([0, 0]), orders=0),
     case("gather", BLOCK, 0, index([]), orders=0),
-    case("gather", LARGE, 1, positions(70, 50, 33, below=40), **BULK),
+    case("gather", LARGE, 1, places(70, 50, 33, high=40), **BULK),
     case("scatter", Data(2, 3, 4), 2, DISTINCT, Data(2, 2, 2), dtypes=ALL),
     case("scatter", Data(2, 3, 4), 2, DISTINCT, Data(3, 3, 3), orders=0),
     case("scatter", Data(2, 3, 4), -1, DISTINCT, value=1, dtypes=ALL),
     case("scatter", Data(2, 3, 4), -1, DISTINCT, 2, reduce="add", orders=0),
     case("scatter", Data(2, 3, 4), -1, DISTINCT, Data(2, 2, 2), reduce="add", orders=0),
-    *(case("scatter_add", BLOCK, dim, positions(3, 4, 2, 5, below=2), BLOCK, dtypes=SOME) for dim in (0, 1, -1)),
-    case("scatter_add", LARGE, 0, positions(70, 40, 33, below=9), LARGE, **BULK),
+    *(case("scatter_add", BLOCK, dim, places(3, 4, 2, 5, high=2), BLOCK, dtypes=SOME) for dim in (0, 1, -1)),
+    case("scatter_add", LARGE, 0, places(70, 40, 33, high=9), LARGE, **BULK),
     case("take_along_dim", Data(3, 1, 4), Data(1, 2, 5, low=-4, high=4, dtype="int64"), 2, dtypes=SOME),
     case("take_along_dim", Data(12), index([11, 0, 5, 5])),
     refusal("gather", Data(2, 3), 0, index([[2]])),
@@ -150,7 +146,7 @@ test_tables = check_cases(
     case("nn.functional.embedding", WORDS, Data(5, 3), scale_grad_by_freq=True, orders=1),
     case("nn.functional.embedding", index(3, "int32"), Data(5, 3)),
     case("nn.functional.embedding", index([]), Data(5, 3), orders=1),
-    case("nn.functional.embedding", positions(8, 60, below=50), Data(50, 300), dtypes=("float32",), orders=1),
+    case("nn.functional.embedding", places(8, 60, high=50), Data(50, 300), dtypes=("float32",), orders=1),
     *(case("nn.functional.one_hot", classes, *count) for classes in (WORDS, index(2)) for count in ((), (7,))),
     case("nn.functional.one_hot", index([]), 3),
     refusal("nn.functional.embedding", index([5]), Data(5, 3)),

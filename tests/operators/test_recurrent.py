@@ -1,5 +1,5 @@
 import pytest
-from operator_cases import ALL, FLOATS, WIDE_FLOATS, Data, case, check_cases, refusal
+from operator_cases import ALL, FLOATS, WIDE_FLOATS, Data, case, check_cases, ints, refusal
 
 GATES = {"lstm": 4, "gru": 3, "rnn_tanh": 1, "rnn_relu": 1}
 # PyTorch rounds a 16-bit state at every step, where the kernels keep float32. tests/nn/test_rnn.py has those dtypes.
@@ -10,10 +10,6 @@ pytestmark = pytest.mark.filterwarnings("ignore:LSTM with projections")
 
 def small(*shape):
     return Data(*shape, low=-0.6, high=0.6)
-
-
-def counts(*values):
-    return Data(values=values, dtype="int64")
 
 
 def weights(name, inputs=3, size=5, layers=1, bias=True, directions=1, projection=0):
@@ -115,11 +111,11 @@ PACK = "nn.utils.rnn.pack_padded_sequence"
 # PyTorch has no second derivative for packing.
 test_packing = check_cases(
     case(pack_and_pad, Data(5, 3, 2), [5, 2, 2], False, True, dtypes=ALL, orders=1),
-    case(pack_and_pad, Data(3, 5), counts(4, 4, 1), True, True, 7, dtypes=FLOATS, orders=1),
+    case(pack_and_pad, Data(3, 5), ints(4, 4, 1), True, True, 7, dtypes=FLOATS, orders=1),
     case(pack_and_pad, Data(5, 4, 2, 3), [2, 5, 1, 3], False, False, orders=1),
-    case(pack_and_pad, Data(4, 5, 2), counts(2, 4, 1, 3), True, False, 5, orders=1),
+    case(pack_and_pad, Data(4, 5, 2), ints(2, 4, 1, 3), True, False, 5, orders=1),
     case(pack_and_unpack, [Data(2, 3), Data(5, 3), Data(1, 3)], orders=1),
-    case("nn.utils.rnn.unpad_sequence", Data(3, 5, 2), counts(2, 5, 0), True),
+    case("nn.utils.rnn.unpad_sequence", Data(3, 5, 2), ints(2, 5, 0), True),
     *(
         case(PAD, [Data(2, 3), Data(0, 3), Data(4, 3)], batch_first, 2.0, side, dtypes=ALL)
         for batch_first in (False, True)

@@ -1,7 +1,7 @@
 import math
 
 import pytest
-from operator_cases import WIDE_FLOATS, Data, case, check_cases, refusal
+from operator_cases import WIDE_FLOATS, Data, case, check_cases, ints, places, refusal
 
 import rushlight
 
@@ -10,14 +10,6 @@ pytestmark = pytest.mark.filterwarnings("ignore:index_reduce", "ignore:The reduc
 REDUCTIONS = ("sum", "prod", "mean", "amax", "amin")
 SOME = (*WIDE_FLOATS, "int8", "uint8", "int64")
 NAN = float("nan")
-
-
-def places(*shape, high):
-    return Data(*shape, low=0, high=high, dtype="int64")
-
-
-def listed(*values):
-    return Data(values=values, dtype="int64")
 
 
 def mean_of_rows(m, x, index, src):
@@ -62,21 +54,21 @@ test_scatter_reduce = check_cases(
     *(scattered(Data(), 0, places(high=1), Data(), how) for how in REDUCTIONS),
     *(scattered(Data(3), 0, places(0, high=1), Data(0), how, dtypes=WIDE_FLOATS) for how in REDUCTIONS),
     *(
-        scattered(Data(values=[NAN, 1, 2]), 0, listed(0, 1, 1), Data(values=[1, NAN, 5]), how, orders=0)
+        scattered(Data(values=[NAN, 1, 2]), 0, ints(0, 1, 1), Data(values=[1, NAN, 5]), how, orders=0)
         for how in ("amax", "amin")
     ),
-    scattered(Data(values=[2.0, 1]), 0, listed(0, 0, 1, 1), Data(values=[2.0, 2, 3, 3]), "amax"),
+    scattered(Data(values=[2.0, 1]), 0, ints(0, 0, 1, 1), Data(values=[2.0, 2, 3, 3]), "amax"),
     scattered(
-        Data(values=[2.0, 0, 3, 0]), 0, listed(0, 0, 1, 2, 2, 3), Data(values=[0.0, 5, 7, 0, 0, 0]), "prod", orders=1
+        Data(values=[2.0, 0, 3, 0]), 0, ints(0, 0, 1, 2, 2, 3), Data(values=[0.0, 5, 7, 0, 0, 0]), "prod", orders=1
     ),
-    scattered(Data(values=[0.0]), 0, listed(0), Data(values=[0.0]), "amax", include_self=False),
-    *(case(mean_of_rows, Data(3, columns), listed([2], [0], [2]), Data(3, 2)) for columns in (2, 3)),
+    scattered(Data(values=[0.0]), 0, ints(0), Data(values=[0.0]), "amax", include_self=False),
+    *(case(mean_of_rows, Data(3, columns), ints([2], [0], [2]), Data(3, 2)) for columns in (2, 3)),
     case("scatter", Data(4), 0, places(6, high=4), Data(6), reduce="multiply", dtypes=SOME, orders=0),
     case("scatter", Data(4), 0, places(6, high=4), 2, reduce="multiply", dtypes=SOME, orders=0),
-    refusal("scatter_reduce", Data(3), 0, listed(0), Data(1), "median"),
-    refusal("scatter_reduce", Data(3), 0, listed(3), Data(1), "amax"),
-    refusal("scatter_reduce", Data(3), 0, listed(0, 1), Data(1), "prod"),
-    refusal("scatter_reduce", Data(3), 0, listed(0), Data(1, dtype="float64"), "mean"),
+    refusal("scatter_reduce", Data(3), 0, ints(0), Data(1), "median"),
+    refusal("scatter_reduce", Data(3), 0, ints(3), Data(1), "amax"),
+    refusal("scatter_reduce", Data(3), 0, ints(0, 1), Data(1), "prod"),
+    refusal("scatter_reduce", Data(3), 0, ints(0), Data(1, dtype="float64"), "mean"),
 )
 
 test_index_reduce = check_cases(
@@ -85,7 +77,7 @@ test_index_reduce = check_cases(
             "index_reduce",
             Data(3, 4, 10),
             1,
-            listed(2, 0, 2),
+            ints(2, 0, 2),
             Data(3, 3, 10),
             how,
             include_self=own,
@@ -94,8 +86,8 @@ test_index_reduce = check_cases(
         for how in REDUCTIONS[1:]
         for own in (True, False)
     ),
-    refusal("index_reduce", Data(3), 0, listed(0), Data(1), "sum"),
-    refusal("index_reduce", Data(3, 2), 0, listed(0), Data(1, 1), "amax"),
+    refusal("index_reduce", Data(3), 0, ints(0), Data(1), "sum"),
+    refusal("index_reduce", Data(3, 2), 0, ints(0), Data(1, 1), "amax"),
 )
 
 

@@ -5,15 +5,13 @@ import errno
 import os
 import pickle
 import struct
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from random import Random
 
 import numpy as np
 import pytest
 import recordio_model as model
+from processes import run_python, succeeded
 from recordio_model import MAGIC
 
 import rushlight
@@ -28,14 +26,6 @@ def rec(tmp_path):
 @pytest.fixture
 def idx(rec):
     return rec.with_suffix(".idx")
-
-
-def run_python(code, *arguments):
-    environment = os.environ | {"PYTHONPATH": str(Path(rushlight.__file__).parents[1])}
-    command = [sys.executable, "-c", f"import os, sys\nfrom rushlight.recordio import *\n{code}", *arguments]
-    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
 
 
 def test_the_model_on_bytes_worked_out_from_the_format():
@@ -197,6 +187,8 @@ def test_copies_go_on_from_the_same_record(rec, idx, monkeypatch):
 def test_a_forked_child_disturbs_neither_reader_nor_writer(rec, tmp_path):
     model.write(rec, [b"a", b"b", b"c"])
     code = """
+import os, sys
+from rushlight.recordio import MXRecordIO
 reader, writer = MXRecordIO(sys.argv[1], "r"), MXRecordIO(sys.argv[2], "w")
 writer.write(reader.read())
 if os.fork() == 0:
@@ -209,7 +201,7 @@ else:
     os.wait()
     writer.write(reader.read())
 """
-    output = run_python(code, rec, tmp_path / "out.rec")
+    output = succeeded(run_python("-c", code, rec, tmp_path / "out.rec", timeout=120))
     assert "[b'b', b'c']" in output and "only by the process that opened it" in output
     assert (tmp_path / "out.rec").read_bytes() == model.encode(b"a") + model.encode(b"b")
 

@@ -2,14 +2,13 @@
 
 import os
 import signal
-import subprocess
 import sys
 import textwrap
-from pathlib import Path
 
 import pytest
 import torch
 from both import run_script
+from processes import run_python, succeeded
 
 import rushlight
 from rushlight.torch_version import TorchVersion
@@ -19,21 +18,9 @@ from rushlight.torch_version import TorchVersion
 def run(tmp_path):
     def command(source, *arguments):
         (tmp_path / "program.py").write_text(textwrap.dedent(source))
-        return subprocess.run(
-            [sys.executable, "-m", "rushlight", "run", *(arguments or ["program.py"])],
-            cwd=tmp_path,
-            env=os.environ | {"PYTHONPATH": str(Path(rushlight.__file__).parents[1])},
-            capture_output=True,
-            text=True,
-            timeout=120,
-        )
+        return run_python("-m", "rushlight", "run", *(arguments or ["program.py"]), cwd=tmp_path, timeout=120)
 
     return command
-
-
-def succeeded(result):
-    assert result.returncode == 0, result.stderr
-    return result.stdout.strip()
 
 
 @pytest.mark.parametrize("form", [["program.py"], ["-m", "program"]])
@@ -116,9 +103,7 @@ def test_one_call_does_the_same(tmp_path):
     (tmp_path / "notebook.py").write_text(
         textwrap.dedent(CHILDREN.format(start="import rushlight; rushlight.alias_torch(); rushlight.alias_torch()"))
     )
-    variables = os.environ | {"PYTHONPATH": str(Path(rushlight.__file__).parents[1])}
-    result = subprocess.run([sys.executable, tmp_path / "notebook.py"], env=variables, capture_output=True, text=True)
-    assert succeeded(result) == "rushlight"
+    assert succeeded(run_python(tmp_path / "notebook.py")) == "rushlight"
 
 
 def test_the_call_refuses_to_replace_a_pytorch_that_is_in_use():

@@ -3,11 +3,9 @@
 import errno
 import os
 import signal
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
+from processes import run_python
 
 import rushlight
 
@@ -25,8 +23,7 @@ def save_beyond_a_size_limit(path, action):
         f"signal.signal(signal.SIGXFSZ, signal.{action}); resource.setrlimit(resource.RLIMIT_CORE, (0, 0));"
         "resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000)); save(rushlight.ones(100_000), sys.argv[1])"
     )
-    environment = os.environ | {"PYTHONPATH": str(Path(rushlight.__file__).parents[1])}
-    return subprocess.run([sys.executable, "-c", script, path], env=environment, capture_output=True, text=True)
+    return run_python("-c", script, path)
 
 
 def test_a_kill_leaves_the_old_file(path):

@@ -3,11 +3,8 @@
 import collections
 import gzip
 import io
-import os
 import pickle
 import struct
-import subprocess
-import sys
 import types
 import zipfile
 from pathlib import Path
@@ -17,6 +14,7 @@ import pytest
 import torch
 from both import in_hidden_layout
 from oracle import assert_matches, to_framework
+from processes import run_python
 from saved_files import DTYPES, assert_same, loaded, rezipped, saved
 
 import rushlight
@@ -293,10 +291,9 @@ def test_files_pass_through_pipes_without_pytorch():
     script = (
         "import sys, rushlight as r; r.save(r.load('/dev/stdin') + 1, '/dev/stdout'); sys.exit('torch' in sys.modules)"
     )
-    environment = os.environ | {"PYTHONPATH": str(Path(rushlight.__file__).parents[1])}
-    command, data = [sys.executable, "-c", script], saved(torch, torch.ones(2))
-    output = subprocess.run(command, input=data, env=environment, stdout=subprocess.PIPE, check=True).stdout
-    assert loaded(torch, output).tolist() == [2, 2]
+    done = run_python("-c", script, input=saved(torch, torch.ones(2)), text=False)
+    assert done.returncode == 0, done.stderr
+    assert loaded(torch, done.stdout).tolist() == [2, 2]
 
 
 def test_a_pickle_module_can_extend_what_is_saved():

@@ -1,14 +1,13 @@
 """`rushlight info` and `rushlight bench`. Marks and comparisons are tested on made-up times."""
 
 import json
-import subprocess
-import sys
 import venv
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from processes import run_python, succeeded
 
 import rushlight
 from rushlight.__main__ import main
@@ -34,10 +33,7 @@ def bench(monkeypatch):
 
 
 def python(*arguments):
-    variables = sides.environment(threads=1, ours=True)
-    return subprocess.run(
-        [sys.executable, *arguments], env=variables, capture_output=True, text=True, check=True
-    ).stdout
+    return succeeded(run_python(*arguments, env=sides.environment(threads=1, ours=True)))
 
 
 def test_info():

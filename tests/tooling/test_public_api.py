@@ -1,19 +1,14 @@
 """Nothing public goes or changes by accident, and the check of that tells harm from harmless change."""
 
-import os
-import subprocess
-import sys
-
 import header_api
 import public_api
 import pytest
+from processes import run_python, succeeded
 
 
 def test_the_api_keeps_all_that_the_snapshot_has():
     # In a process of its own, as other tests add to the package's registries.
-    variables = os.environ | {"PYTHONPATH": str(public_api.ROOT / "python")}
-    result = subprocess.run([sys.executable, public_api.__file__], env=variables, capture_output=True, text=True)
-    assert result.returncode == 0, result.stderr
+    succeeded(run_python(public_api.__file__))
 
 
 def test_the_snapshot_covers_each_interface_and_reads_back():

@@ -1,15 +1,13 @@
 """What the transforms promise beyond torchvision's answers, which tests/libraries compares."""
 
 import pickle
-import subprocess
-import sys
 
 import numpy as np
 import pytest
 from PIL import Image
+from processes import run_python, succeeded
 
 import rushlight
-from rushlight._bench import sides
 from rushlight.vision import transforms as T
 from rushlight.vision.transforms import functional as F
 
@@ -97,4 +95,4 @@ def test_values_that_torchvision_would_spoil():
 
 def test_pillow_is_loaded_on_first_use():
     code = "import sys, rushlight as r; r.vision.transforms.Resize(2)(r.ones(3, 4, 4)); sys.exit('PIL' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code], env=sides.environment(1, ours=True)).returncode == 0
+    succeeded(run_python("-c", code))
