@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from both import run_script
 
 import rushlight
 
@@ -19,9 +20,15 @@ def test_a_freed_block_serves_the_next_request():
 
 
 def test_growing_shapes_do_not_pile_up_in_the_cache():
-    for megabytes in range(70, 400, 3):
-        rushlight.empty(megabytes * MEGABYTE, dtype=rushlight.uint8)
-        assert _stats()["reserved"] <= 1.25 * _stats()["peak_in_use"] + 256 * MEGABYTE
+    # In a process of its own, as the allocator remembers the peaks of earlier tests.
+    script = """
+        import rushlight
+        for megabytes in range(70, 400, 3):
+            rushlight.empty(megabytes << 20, dtype=rushlight.uint8)
+            stats = rushlight._C._memory_stats()
+            print(stats["reserved"] - 1.25 * stats["peak_in_use"])
+    """
+    assert max(map(float, run_script(script).split())) <= 256 * MEGABYTE
 
 
 def test_live_blocks_never_overlap_and_all_return():

@@ -261,6 +261,8 @@ def test_a_child_forked_after_threads_can_train():
 def test_ctrl_c_stops_a_backward_pass():
     script = """
         import os, signal, threading, rushlight
+        # A shell's background job inherits an order to ignore it.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         x = rushlight.ones(1, requires_grad=True).expand(1 << 20)
         y = x
         for _ in range(300):

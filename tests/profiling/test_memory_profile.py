@@ -122,20 +122,26 @@ def test_activations_belong_to_the_operator_that_the_program_called():
 
 
 def test_the_gradients_of_a_compiled_model_are_its_modules():
-    model = nn.Sequential(nn.Linear(256, 512, bias=False), nn.ReLU(), nn.Linear(512, 128, bias=False))
+    class Layers(nn.Sequential):
+        pass
+
+    model = Layers(nn.Linear(256, 512, bias=False), nn.ReLU(), nn.Linear(512, 128, bias=False))
     compiled, optimizer = rushlight.compile(model), rushlight.optim.Adam(model.parameters())
     with profile(profile_memory=True) as recorded:
         compiled(rushlight.ones(2, 256)).sum().backward()
         optimizer.step()
     gradients = {held.module: held.bytes for held in recorded.memory().alive_at_peak if held.role == "gradients"}
-    assert gradients == {"Sequential.0": 512 * KB, "Sequential.2": 256 * KB}
+    assert gradients == {"Layers.0": 512 * KB, "Layers.2": 256 * KB}
 
 
 def test_the_weights_of_a_lazy_module_are_parameters():
+    class Lazy(nn.LazyLinear):
+        pass
+
     with profile(profile_memory=True) as recorded:
-        model = nn.LazyLinear(64, bias=False)
+        model = Lazy(64, bias=False)
         model(rushlight.ones(256))
-    assert ("parameters", "LazyLinear", 64 * KB) in [
+    assert ("parameters", "Lazy", 64 * KB) in [
         (*held[:2], held.bytes) for held in recorded.memory().alive_at_peak
     ]
 

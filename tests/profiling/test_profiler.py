@@ -24,7 +24,8 @@ def rows_of(recorded, **options):
 
 def train(fw, steps=2, after_step=lambda: None, workers=0):
     layers = fw.nn.Conv2d(3, 4, 3), fw.nn.ReLU(inplace=True), fw.nn.Flatten(), fw.nn.Linear(16, 2)
-    model = fw.nn.Sequential(*layers)
+    # A class of its own, or a model that another test left behind would have the name first.
+    model = type("Trained", (fw.nn.Sequential,), {})(*layers)
     optimizer = fw.optim.SGD(model.parameters(), lr=0.1)
     for batch in fw.utils.data.DataLoader(fw.ones(2 * steps, 3, 4, 4), 2, num_workers=workers):
         with fw.profiler.record_function("forward"):
@@ -126,9 +127,9 @@ def test_backward_nodes_know_their_operator_and_module():
     assert node.forward_event.cpu_parent is events["aten::conv2d"]
     assert node.sequence_nr == events["aten::conv2d"].sequence_nr >= 0 and node.fwd_thread == node.thread
     gradient = events["aten::_convolution_weight_gradient"]
-    assert (gradient.module, gradient.phase) == ("Sequential.0", "backward")
-    assert events["aten::linear"].cpu_parent.name == "nn.Module: Sequential.3"
-    assert "nn.Module: Sequential" in rows_of(recorded, include_python_functions=True).keys() - rows_of(recorded).keys()
+    assert (gradient.module, gradient.phase) == ("Trained.0", "backward")
+    assert events["aten::linear"].cpu_parent.name == "nn.Module: Trained.3"
+    assert "nn.Module: Trained" in rows_of(recorded, include_python_functions=True).keys() - rows_of(recorded).keys()
 
 
 def attend(is_causal):

@@ -40,7 +40,8 @@ def public_functions() -> dict[str, Any]:
         owner = find(rushlight, prefix[:-1]) if prefix else rushlight
         for name in dir(owner):
             value = None if name.startswith("_") else getattr(owner, name, None)
-            if callable(value) and (not isinstance(value, type) or prefix == "metrics."):
+            # A dtype can be called once rushlight.numpy has been imported.
+            if callable(value) and (not isinstance(value, type | rushlight.dtype) or prefix == "metrics."):
                 functions[prefix + name] = value
     return functions
 
