@@ -139,10 +139,17 @@ Tensor attend(const Tensor& query, const Tensor& key, const Tensor& value, const
   const int64_t heads = batch.empty() ? 1 : batch.back();
   const auto heads_of = [](const Tensor& x) { return x.dim() > 2 ? x.size(-3) : 1; };
   const int64_t groups = heads_of(key) == heads_of(value) ? heads_of(key) : heads;
-  const auto by_group = [&](const Tensor& x) {
+  const bool is_fused_in_pytorch = dropout_p == 0 && query.size(-1) == value.size(-1) && query.dim() == 4 &&
+                                   key.dim() == 4 && value.dim() == 4 && query.stride(3) == 1 && key.stride(3) == 1 &&
+                                   value.stride(3) == 1 && key.size(0) == query.size(0) &&
+                                   (enable_gqa || key.size(1) == query.size(1));
+  // Its other route gives the gradient an output that was never rounded to 16 bits, which is more exact.
+  const bool widens = !is_fused_in_pytorch && query.device().type != DeviceType::CUDA;
+  const auto by_group = [&](const Tensor& given) {
+    const Tensor x = widens ? widened(given) : given;
     return in_four_dims(heads_of(x) > 1 ? ungrouped(x, groups) : x, batch, groups);
   };
-  const Tensor q = in_four_dims(query, batch, heads);
+  const Tensor q = in_four_dims(widens ? widened(query) : query, batch, heads);
   const Tensor k = by_group(key);
   const Tensor v = by_group(value);
   Tensor mask;
@@ -162,12 +169,9 @@ Tensor attend(const Tensor& query, const Tensor& key, const Tensor& value, const
                                     ungrouped(widened(v), heads));
   if (batch.size() != 2) output = reshaped_copy(output, with_matrix(batch, q.size(2), v.size(3)));
   // PyTorch's result follows the query's strides only where its fused kernel runs, and programs call view on it.
-  const bool keeps_order = dropout_p == 0 && q.size(3) == v.size(3) && query.dim() == 4 && key.dim() == 4 &&
-                           value.dim() == 4 && query.stride(3) == 1 && key.stride(3) == 1 && value.stride(3) == 1 &&
-                           key.size(0) == query.size(0) && (enable_gqa || key.size(1) == query.size(1));
   // Elsewhere they may also change it in place, so it must not be the tensor that the gradient reads.
   const bool is_saved = is_tiled && batch.size() == 2 && output.requires_grad();
-  if (!keeps_order) output = is_saved ? reshaped_copy(output, output.sizes()) : contiguous(output);
+  if (!is_fused_in_pytorch) output = is_saved ? reshaped_copy(output, output.sizes()) : contiguous(output);
   return in_dtype(output, query.dtype());
 }
 
