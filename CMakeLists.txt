@@ -27,6 +27,11 @@ if(RUSHLIGHT_PYTHON)
   set(lacks_python OFF)
 endif()
 option(RUSHLIGHT_STATIC "Also build and install the static library" ${lacks_python})
+set(is_x86 OFF)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  set(is_x86 ON)
+endif()
+option(RUSHLIGHT_DISPATCH "Compile the kernels for several instruction sets, and choose at run time" ${is_x86})
 
 include(cmake/Dependencies.cmake)
 
@@ -38,6 +43,10 @@ target_compile_options(rushlight_options INTERFACE -Wall -Wextra -Wno-missing-fi
 # Parsing these takes half a second, which is a third of the time for most sources.
 target_precompile_headers(rushlight_options INTERFACE <algorithm> <array> <atomic> <cmath> <complex> <functional> <map>
                           <memory> <mutex> <numeric> <optional> <span> <string> <unordered_map> <variant> <vector>)
+if(CMAKE_SIZEOF_VOID_P EQUAL 4)
+  target_compile_definitions(rushlight_options INTERFACE _FILE_OFFSET_BITS=64)
+endif()
+include(cmake/Sanitizers.cmake)
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.cpp)
 list(FILTER core_sources EXCLUDE REGEX "/src/(bindings|cpu|cuda|distributed/nccl)/")
@@ -47,7 +56,7 @@ set_source_files_properties(src/api/c/settings.cpp PROPERTIES COMPILE_DEFINITION
 
 file(GLOB_RECURSE cpu_sources CONFIGURE_DEPENDS src/cpu/*.cpp)
 add_library(rushlight_cpu OBJECT ${cpu_sources})
-target_link_libraries(rushlight_cpu PUBLIC rushlight_options PRIVATE hwy::hwy OpenMP::OpenMP_CXX)
+target_link_libraries(rushlight_cpu PUBLIC rushlight_options PRIVATE ${highway} OpenMP::OpenMP_CXX)
 # Kernels are compiled for AVX-512, AVX2 and the baseline on x86, and for NEON on Arm. SVE's vectors have no size, so
 # they cannot be members of the value type that formulas use.
 target_compile_definitions(
@@ -56,6 +65,14 @@ target_compile_definitions(
     "HWY_DISABLED_TARGETS=(HWY_AVX10_2|HWY_AVX3_SPR|HWY_AVX3_ZEN4|HWY_AVX3_DL|HWY_SSE4|HWY_SSSE3|HWY_ALL_SVE|HWY_NEON_BF16)"
 )
 target_compile_options(rushlight_cpu PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=cheap>)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^arm" AND CMAKE_SIZEOF_VOID_P EQUAL 4)
+  # This NEON has no float64 and flushes tiny numbers, so the kernels get Highway's plain arrays. GCC before 12.3
+  # miscompiles those unless it leaves out these two optimisations (its bugs 106322 and 106187).
+  target_compile_definitions(rushlight_cpu PRIVATE HWY_COMPILE_ONLY_EMU128 HWY_BROKEN_EMU128=0)
+  target_compile_options(rushlight_cpu PRIVATE -fno-tree-vectorize -fno-strict-aliasing)
+elseif(NOT RUSHLIGHT_DISPATCH)
+  target_compile_definitions(rushlight_cpu PRIVATE HWY_COMPILE_ONLY_STATIC)
+endif()
 if(RUSHLIGHT_ONEDNN)
   target_link_libraries(rushlight_cpu PRIVATE DNNL::dnnl)
   target_compile_definitions(rushlight_cpu PRIVATE RUSHLIGHT_ONEDNN)
@@ -81,5 +98,6 @@ if(RUSHLIGHT_PYTHON)
   include(cmake/Extension.cmake)
 endif()
 include(cmake/Runner.cmake)
+include(cmake/Fuzzer.cmake)
 include(cmake/Cuda.cmake)
 include(cmake/Install.cmake)

@@ -1,4 +1,4 @@
-"""Memory over a long run, and after it has run out. Each script has a process to itself, so that its figures are its own."""
+"""Memory over a long run, and after it has run out. Each script has a process to itself."""
 
 import json
 import os

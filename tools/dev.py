@@ -8,14 +8,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
+import arm
 import cuda_check
 import lint
 import packages
+import sanitizers
 import workspace
-from workspace import BUILD, CORES, PYTHON, ROOT
-
-# Each holds PyTorch and its operator samples, and the longest file takes about a quarter of the time.
-MOST_TESTERS = 4
+from workspace import BUILD, PYTHON, ROOT
 
 # The CUDA back end is built where there is both a GPU and the toolkit.
 USES_GPU = None if workspace.has_gpu() else False
@@ -47,12 +46,26 @@ def test(arguments: list[str]) -> None:
         workspace.install_libraries()
         workspace.install_program(workspace.JULIA, "julia", "julia")
     os.chdir(ROOT)
-    become_python("-m", "pytest", *(arguments or [f"--numprocesses={min(CORES, MOST_TESTERS)}", "--dist=loadfile"]))
+    become_python("-m", "pytest", *(arguments or workspace.SHARED_TESTING))
 
 
 def test_cuda(arguments: list[str]) -> None:
     """Check the CUDA back end: on the GPU, or else on a simulation. It needs the toolkit."""
     cuda_check.main(arguments)
+
+
+def test_sanitizers(arguments: list[str]) -> None:
+    """Run tests under Clang's sanitizers: address, thread and fuzz, or the one named. The rest goes to pytest."""
+    names = sanitizers.choose(arguments)
+    prepare("demo", "examples", "test", peer=True, cuda=False)
+    sanitizers.check(names, arguments[1:])
+
+
+def test_arm(arguments: list[str]) -> None:
+    """Cross-compile, and test under qemu: aarch64 and armv7, or the one named. The rest goes to pytest."""
+    names = arm.choose(arguments)
+    prepare("demo", "examples", "test", peer=True, cuda=False)
+    arm.check(names, arguments[1:])
 
 
 def bench(arguments: list[str]) -> None:
@@ -124,6 +137,8 @@ WITH_ARGUMENTS: dict[str, Callable[[list[str]], None]] = {
     "test": test,
     "test-cuda": test_cuda,
     "test-packages": test_packages,
+    "test-sanitizers": test_sanitizers,
+    "test-arm": test_arm,
     "bench": bench,
     "autoprof": autoprof,
     "python": python,
@@ -138,7 +153,7 @@ PLAIN: dict[str, Callable[[], None]] = {
 
 
 def usage() -> str:
-    lines = [f"  {name:<15}{command.__doc__}" for name, command in [*WITH_ARGUMENTS.items(), *PLAIN.items()]]
+    lines = [f"  {name:<17}{command.__doc__}" for name, command in [*WITH_ARGUMENTS.items(), *PLAIN.items()]]
     return "\n".join(["usage: ./dev COMMAND [ARGUMENTS]", "", *lines, "", "Each sets up what it needs under build/."])
 
 

@@ -16,7 +16,7 @@ from workspace import BIN, CMAKE, COMPILER, CONDA, CORES, NATIVE, ROOT, VENV
 # Outside the checkout, so that a fresh clone gains by it.
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "rushlight/clang-tidy"
 
-OURS = (ROOT / "src", ROOT / "programs")
+OURS = (ROOT / "src", ROOT / "programs", ROOT / "tests/fuzz")
 # These are users' projects, which the build does not compile. They alone check the public headers.
 USERS = (ROOT / "examples/cpp", ROOT / "tests/cpp")
 USERS_FLAGS = ["--header-filter=/include/rushlight/|/cpp/", "--", "-std=c++20", f"-I{ROOT / 'include'}"]

@@ -8,6 +8,7 @@ build/cmake   CMake's folder; the extension is installed from there into python/
 build/cmake/native  oneDNN, Highway, Eigen and nlohmann/json, apart from PyTorch's copies and its OpenMP runtime;
               a package's build fetches them to the same place, so ccache can serve it from this one
 build/ccache, build/rattler, build/julia  those programs, from conda-forge; ccache only if the system has none
+build/variants  CMake's folders for the sanitizers and for Arm
 build/carry   what `./dev test-cuda` needs on a machine with no network, and build/cuda CMake's folder there
 build/libraries  torchvision and timm, which only tests/libraries may see: PyTorch's own test code would import them
 """
@@ -35,10 +36,14 @@ CCACHE, RATTLER, JULIA = (BUILD / name for name in ("ccache", "rattler", "julia"
 NATIVE = CMAKE / "native"
 LAPACK = BUILD / "lapack"
 MPI = BUILD / "mpi"
+VARIANTS = BUILD / "variants"
 LIBRARIES = BUILD / "libraries"
 BIN = VENV / "bin"
 PYTHON = BIN / "python"
 CORES = len(os.sched_getaffinity(0))
+# Each holds PyTorch and its operator samples, and the longest file takes about a quarter of the time.
+MOST_TESTERS = 4
+SHARED_TESTING = [f"--numprocesses={min(CORES, MOST_TESTERS)}", "--dist=loadfile"]
 COMPILER = os.environ.get("CXX", "g++")
 
 
@@ -82,7 +87,7 @@ def exclusive() -> Iterator[None]:
         fcntl.flock(lock, fcntl.LOCK_EX)
         lock.seek(0)
         if lock.read() != str(ROOT):
-            for folder in (CONDA, VENV, LAPACK, MPI, CMAKE, BOOTSTRAP, CCACHE, RATTLER, JULIA):
+            for folder in (CONDA, VENV, LAPACK, MPI, CMAKE, VARIANTS, BOOTSTRAP, CCACHE, RATTLER, JULIA):
                 shutil.rmtree(folder, ignore_errors=True)
             lock.truncate(0)
             lock.write(str(ROOT))
@@ -182,6 +187,28 @@ def configure() -> None:
     }
     definitions = [f"-D{name}={value}" for name, value in options.items()]
     run(BIN / "cmake", "-S", ROOT, "-B", CMAKE, "-G", "Ninja", *definitions, quiet=True)
+
+
+def require(programs: list[str], packages: str) -> None:
+    if missing := [program for program in programs if not shutil.which(program)]:
+        sys.exit(f"error: {' and '.join(missing)} could not be found. On Debian, install {packages}.")
+
+
+def build_variant(name: str, options: dict[str, str | Path], *targets: str) -> Path:
+    """Builds with other options, and without oneDNN, in a folder that it returns. `configure` must have run."""
+    folder = VARIANTS / name
+    usual = {
+        "CMAKE_BUILD_TYPE": "Release",
+        "CMAKE_CXX_COMPILER_LAUNCHER": find_ccache(),
+        "CMAKE_PREFIX_PATH": f"{NATIVE};{LAPACK}",
+        "Python_EXECUTABLE": PYTHON,
+        **{f"RUSHLIGHT_{option}": "OFF" for option in ("ONEDNN", "BUNDLE", "DISPATCH")},
+    }
+    definitions = [f"-D{option}={value}" for option, value in (usual | options).items()]
+    announce(f"Building {folder.relative_to(ROOT)}")
+    run(BIN / "cmake", "-S", ROOT, "-B", folder, "-G", "Ninja", *definitions, quiet=True)
+    run(BIN / "ninja", "-C", folder, "-j", str(CORES), "-k", "0", "all", *targets)
+    return folder
 
 
 def has_gpu() -> bool:

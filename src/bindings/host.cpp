@@ -81,7 +81,8 @@ void bind_host(nb::module_& module) {
   host.unlock = []() -> void* { return PyGILState_Check() != 0 ? PyEval_SaveThread() : nullptr; };
   host.relock = take_gil_back;
   host.poll_interrupt = [] {
-    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+    // C code in a Python process may come here without the lock.
+    if (PyGILState_Check() != 0 && PyErr_CheckSignals() != 0) throw nb::python_error();
   };
   host.warn = [](const char* message) {
     // A kernel that finds it must go through the CPU may be running without the lock.

@@ -12,10 +12,12 @@
 #include <chrono>
 #include <cstdlib>
 #include <mutex>
+#include <new>
 #include <set>
 
 #include "core/error.h"
 #include "core/observer.h"
+#include "core/sanitizers.h"
 #include "core/system.h"
 
 namespace rushlight {
@@ -31,6 +33,8 @@ constexpr size_t kBlockGranularity = 512;
 // Long enough that faulting the pages in again is a negligible share of the time.
 constexpr auto kIdleLifetime = std::chrono::seconds(20);
 constexpr size_t kIdleShareOfLimit = 4;
+// With 32-bit addresses, more would wrap around.
+constexpr size_t kLargestRequest = PTRDIFF_MAX;
 
 struct Block {
   std::byte* start;
@@ -54,6 +58,7 @@ size_t round_to(size_t bytes, size_t multiple) { return (bytes + multiple - 1) /
 /// glibc's aligned_alloc frees slivers on both sides of a block, and then spends more time in merging them than malloc
 /// takes in all. Here the address that malloc gave is kept just before the block.
 void* allocate_small(size_t bytes) {
+  if (kIsSanitized) return ::operator new(bytes, std::align_val_t{kAlignment}, std::nothrow);
   void* const whole = std::malloc(round_to(bytes, kAlignment) + kAlignment);
   if (whole == nullptr) return nullptr;
   void* const block = static_cast<std::byte*>(whole) + kAlignment - reinterpret_cast<uintptr_t>(whole) % kAlignment;
@@ -61,7 +66,13 @@ void* allocate_small(size_t bytes) {
   return block;
 }
 
-void free_small(void* block) { std::free(static_cast<void**>(block)[-1]); }
+void free_small(void* block) {
+  if (kIsSanitized) {
+    ::operator delete(block, std::align_val_t{kAlignment});
+  } else {
+    std::free(static_cast<void**>(block)[-1]);
+  }
+}
 
 class Arena {
  public:
@@ -80,7 +91,7 @@ class Arena {
     bytes = round_to(bytes, kBlockGranularity);
     const std::scoped_lock lock(mutex_);
     // The system would grant this, and then kill the process when it came to use the memory.
-    if (stats_.in_use + bytes > limit_) return nullptr;
+    if (bytes > limit_ - std::min(limit_, stats_.in_use)) return nullptr;
     Block* block = take_best_fit(bytes);
     if (block == nullptr) block = map_segment(bytes);
     if (block == nullptr) return nullptr;
@@ -220,22 +231,25 @@ class Arena {
   Clock::time_point last_sweep_ = Clock::now();
 };
 
+[[noreturn]] void refuse(int64_t bytes) {
+  fail<ErrorKind::OutOfMemory>("out of memory: can't allocate ", bytes, " bytes. Tensors hold ",
+                               allocator_stats().in_use, " of the ", system::memory_limit(),
+                               " bytes that this process may use.");
+}
+
 }  // namespace
 
 Allocation::Allocation(int64_t bytes) {
   const auto size = static_cast<size_t>(bytes);
-  if (size < kSmallestCached) {
+  if (std::cmp_greater(bytes, kLargestRequest)) refuse(bytes);
+  if (kIsSanitized || size < kSmallestCached) {
     data_ = allocate_small(size);
     if (data_ != nullptr) observe_block(BlockChange::Allocated, {}, data_, bytes);
   } else if (Block* block = Arena::instance().allocate(size)) {
     block_ = block;
     data_ = block->start;
   }
-  if (data_ == nullptr) {
-    fail<ErrorKind::OutOfMemory>("out of memory: can't allocate ", bytes, " bytes. Tensors hold ",
-                                 allocator_stats().in_use, " of the ", system::memory_limit(),
-                                 " bytes that this process may use.");
-  }
+  if (data_ == nullptr) refuse(bytes);
 }
 
 void Allocation::free() {

@@ -5,6 +5,8 @@
 #include <cstddef>
 #include <new>
 
+#include "core/sanitizers.h"
+
 namespace rushlight {
 
 /// Every result needs a `TensorImpl` and most need a `Storage`. Through malloc, they took a tenth of a small operation.
@@ -53,12 +55,10 @@ class SpareBlocks {
 
   [[gnu::noinline]] static void overflow(Shelf& shelf, void* block) {
     ::operator delete(block);
-#ifndef __SANITIZE_ADDRESS__  // which must see every block end
-    if (shelf.was_opened) return;
+    if (kIsSanitized || shelf.was_opened) return;
     static thread_local const Closer closer;
     shelf.was_opened = true;
     shelf.room = kMostSpares;
-#endif
   }
 };
 

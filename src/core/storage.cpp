@@ -4,6 +4,7 @@
 #include "core/error.h"
 #include "core/host_layout.h"
 #include "core/observer.h"
+#include "core/sanitizers.h"
 #include "core/shape.h"
 #include "core/spare_blocks.h"
 
@@ -11,7 +12,7 @@ namespace rushlight {
 namespace {
 
 // Data up to this size shares one allocation with its storage, and the two still fit malloc's per-thread cache.
-constexpr int64_t kLargestInline = 768;
+constexpr int64_t kLargestInline = kIsSanitized ? 0 : 768;
 constexpr size_t kHeaderBytes = round_up(sizeof(Storage), alignof(std::max_align_t));
 // Every storage has room for this much data, so the block of any can serve as a spare.
 constexpr size_t kSmallestRoom = 128;

@@ -30,6 +30,7 @@
 #include "core/error.h"
 #include "core/file.h"
 #include "core/libraries.h"
+#include "core/sanitizers.h"
 
 // Headers from before Linux 5.3, such as conda-forge's, lack it. Calls of that age have one number everywhere.
 #ifndef SYS_pidfd_open
@@ -176,11 +177,14 @@ size_t memory_limit() {
   for (const std::string& folder : control_groups("memory")) {
     bytes = std::min({bytes, read_limit(folder + "/memory.max"), read_limit(folder + "/memory.limit_in_bytes")});
   }
-  return static_cast<size_t>(bytes) + size_t{machine.totalswap} * machine.mem_unit;
+  bytes += static_cast<double>(machine.totalswap) * machine.mem_unit;
+  // A 32-bit process can address less than its machine may have.
+  constexpr size_t kAddressable = SIZE_MAX / 4 * 3;
+  return static_cast<size_t>(std::min(bytes, static_cast<double>(kAddressable)));
 }
 
 void* load_library(const char* name, std::string& reasons) {
-  void* library = dlopen(name, RTLD_NOW | RTLD_LOCAL | RTLD_DEEPBIND);
+  void* library = dlopen(name, RTLD_NOW | RTLD_LOCAL | (kIsSanitized ? 0 : RTLD_DEEPBIND));
   if (library == nullptr) reasons.append("\n  ").append(dlerror());
   return library;
 }

@@ -12,15 +12,18 @@ std::vector<void (*)()>& families() {
   return functions;
 }
 
-/// `RUSHLIGHT_MAX_ISA` caps the instruction set, so that one machine can test the kernels that others would run.
+/// `RUSHLIGHT_MAX_ISA` caps the instruction set, so that one machine can test the kernels that others would run. The
+/// set that the compiler's flags demand is always left.
 int64_t capped_targets() {
   const char* setting = std::getenv("RUSHLIGHT_MAX_ISA");
   const std::string_view cap = setting != nullptr && *setting != '\0' ? setting : "AVX512";
   check<ErrorKind::Value>(cap == "AVX512" || cap == "AVX2" || cap == "DEFAULT",
                           "RUSHLIGHT_MAX_ISA must be AVX512, AVX2 or DEFAULT, but is '", cap, "'");
+#ifndef HWY_HEADER_ONLY
   if (cap == "AVX2") hwy::DisableTargets(HWY_AVX3);
   if (cap == "DEFAULT") hwy::DisableTargets(HWY_TARGETS & ~HWY_STATIC_TARGET);
-  return hwy::SupportedTargets() & HWY_TARGETS;
+#endif
+  return HWY_SUPPORTED_TARGETS & HWY_TARGETS;
 }
 
 /// Highway is asked only once, because each query also points its dispatch back at the best target, whatever the cap.
@@ -34,7 +37,10 @@ int64_t usable_targets() {
 KernelFamily::KernelFamily(void (*implement_all)()) { families().push_back(implement_all); }
 
 void initialize() {
-  hwy::GetChosenTarget().Update(usable_targets());
+  [[maybe_unused]] const int64_t targets = usable_targets();
+#ifndef HWY_HEADER_ONLY
+  hwy::GetChosenTarget().Update(targets);
+#endif
   for (const auto implement_all : families()) implement_all();
 }
 

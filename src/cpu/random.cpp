@@ -88,12 +88,26 @@ T unit_interval(const uint32_t* words) {
 /// Positive and finite, with a mean of 1. Takes two words.
 double standard_exponential(const uint32_t* words) { return -std::log(open_unit_interval(words)); }
 
+/// The upper half of a product of 128 bits.
+uint64_t high_product(uint64_t a, uint64_t b) {
+#ifdef __SIZEOF_INT128__
+  return static_cast<uint64_t>(__uint128_t{a} * b >> 64U);
+#else
+  constexpr uint64_t kLow = UINT32_MAX;
+  const uint64_t first = (a >> 32U) * (b & kLow) + ((a & kLow) * (b & kLow) >> 32U);
+  const uint64_t second = (a & kLow) * (b >> 32U) + (first & kLow);
+  return (a >> 32U) * (b >> 32U) + (first >> 32U) + (second >> 32U);
+#endif
+}
+
 /// From 0 to `largest` inclusive. Scaling a fraction of four words needs no rejection, which would tie an element's
 /// words to those before it, and leaves each probability within 2^-128 of the exact one.
 uint64_t integer_up_to(uint64_t largest, const uint32_t* words) {
-  __extension__ using Wide = unsigned __int128;
-  const Wide range = Wide{largest} + 1;
-  return static_cast<uint64_t>((range * join_words(words + 2) + ((range * join_words(words)) >> 64U)) >> 64U);
+  const uint64_t range = largest + 1;
+  const uint64_t upper = join_words(words + 2);
+  if (range == 0) return upper;
+  const uint64_t middle = range * upper;
+  return high_product(range, upper) + (middle + high_product(range, join_words(words)) < middle ? 1 : 0);
 }
 
 /// Rounds to `Stored` here, as rounding can reach the upper bound. Such a value wraps around to the lower one.

@@ -12,7 +12,7 @@ struct ByteRange {
 
 ByteRange range_of(const Tensor& tensor, const std::byte* storage_start) {
   const uintptr_t begin = reinterpret_cast<uintptr_t>(storage_start) + tensor.offset() * tensor.itemsize();
-  return {begin, begin + extent(tensor.sizes(), tensor.strides()) * tensor.itemsize()};
+  return {begin, begin + static_cast<uintptr_t>(extent(tensor.sizes(), tensor.strides()) * tensor.itemsize())};
 }
 
 }  // namespace

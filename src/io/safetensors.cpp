@@ -5,6 +5,8 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "io/text_lines.h"
+
 namespace rushlight::io {
 namespace {
 
@@ -167,8 +169,16 @@ Header read_header(const Source& source) {
   return header;
 }
 
+std::string as_json(std::string_view content) {
+  try {
+    return Json(content).dump();
+  } catch (const Json::type_error&) {
+    fail<ErrorKind::Value>("safetensors holds text as UTF-8, which ", excerpt(content), " is not");
+  }
+}
+
 void append_field(std::string& object, std::string_view key, std::string_view value) {
-  object += text(object == "{" ? "" : ",", Json(key).dump(), ":", value);
+  object += text(object == "{" ? "" : ",", as_json(key), ":", value);
 }
 
 std::string describe(const std::string& name, const Tensor& tensor, int64_t begin) {
@@ -207,7 +217,9 @@ void write_safetensors(NamedTensors tensors, const Metadata& metadata, FunctionR
   // The format allows no gaps, so only this order leaves every tensor aligned.
   std::ranges::stable_sort(tensors, {}, [](const auto& named) { return -named.second.itemsize(); });
   std::string header = "{";
-  if (!metadata.empty()) append_field(header, kMetadataKey, Json(metadata).dump());
+  std::string notes = "{";
+  for (const auto& [key, value] : metadata) append_field(notes, key, as_json(value));
+  if (!metadata.empty()) append_field(header, kMetadataKey, notes + "}");
   int64_t begin = 0;
   for (const auto& [name, tensor] : tensors) {
     append_field(header, name, describe(name, tensor, begin));

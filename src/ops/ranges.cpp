@@ -77,13 +77,13 @@ Tensor empty_triangle(int64_t rows, int64_t columns, int64_t offset, OptionalDTy
   const DType type = dtype.value_or(DType::Int64);
   check<ErrorKind::NotImplemented>(type != DType::Bool, "not implemented for ", type);
   const int64_t all = checked_numel({rows, columns});
-  // The sum of min(k, columns) for k from 1 to n.
-  const auto staircase = [&](__int128_t n) {
-    const __int128_t rising = std::clamp<__int128_t>(n, 0, columns);
-    return rising * (rising + 1) / 2 + std::max<__int128_t>(n - columns, 0) * columns;
-  };
-  const __int128_t last = std::clamp<__int128_t>(__int128_t{offset} - (IsLower ? 0 : 1), -rows, columns);
-  const auto lower = static_cast<int64_t>(staircase(last + rows) - staircase(last));
+  // Row i of the lower triangle has clamp(first + i, 0, columns) elements: none at first, then a ramp, then all.
+  const int64_t first = std::clamp(offset, -rows, columns) + (IsLower && offset < columns ? 1 : 0);
+  const int64_t empty_rows = std::max<int64_t>(-first, 0);
+  const int64_t shortest = std::max<int64_t>(first, 0);
+  const int64_t ramp = std::min(rows - empty_rows, columns - shortest);
+  const int64_t rise = ramp % 2 == 0 ? ramp / 2 * (ramp - 1) : (ramp - 1) / 2 * ramp;
+  const int64_t lower = ramp * shortest + rise + (rows - empty_rows - ramp) * columns;
   return Tensor::empty({2, IsLower ? lower : all - lower}, type, device.value_or(Device()));
 }
 

@@ -156,3 +156,10 @@ def test_a_tensor_that_requires_grad_is_not_exported():
     assert api.rl_tensor_set_requires_grad(handle, 1) == 0
     assert api.rl_tensor_to_dlpack(handle, byref(c_void_p())) == CODES["ERROR_BUFFER"]
     api.rl_tensor_release(handle)
+
+
+def test_a_backward_pass_may_start_without_pythons_lock():
+    unlocked, handle, grad, value = ctypes.CDLL(str(LIBRARY)), c_void_p(), c_void_p(), ctypes.c_double(3)
+    assert api.rl_tensor_create(byref(value), c_int64(8), CODES["FLOAT64"], None, c_int64(0), byref(handle)) == 0
+    assert api.rl_tensor_set_requires_grad(handle, 1) == unlocked.rl_backward(handle, None, 0) == 0
+    assert api.rl_tensor_grad(handle, byref(grad)) == api.rl_tensor_item(grad, byref(value)) == 0 and value.value == 1

@@ -51,10 +51,6 @@ const Case functions("functions", [](const StateDict& given) -> StateDict {
       {"gelu", gelu(x, "tanh")},
       {"stack", stack({x, y}, -1)},
       {"einsum", einsum("ij,kj->ik", {x, y})},
-      {"singular values", linalg_svdvals(x)},
-      {"relative tolerance", linalg_pinv(x, 0.5)},
-      {"tolerance in a tensor", linalg_pinv(x, tensor(0.5))},
-      {"absolute tolerance", linalg_pinv(x, 0.5, std::nullopt)},
       {"resized", interpolate(images, {8, 12}, "bilinear", false, false)},
       {"no dimensions", x[0][1].view({1}).view({})},
       {"half", x.to(kFloat16).matmul(y.to(kHalf).t())},
@@ -67,6 +63,16 @@ const Case functions("functions", [](const StateDict& given) -> StateDict {
       {"integers", tensor({{1}, {2}})},
       {"by name", call("topk", {x, 2, keyword("dim", 0), keyword("largest", false)})[1]},
       {"list by name", call("sum", {x, Ints{1}, keyword("dtype", kFloat64)})[0]},
+  };
+});
+
+const Case factorisations("factorisations", [](const StateDict& given) -> StateDict {
+  const Tensor& x = given.at("x");
+  return {
+      {"singular values", linalg_svdvals(x)},
+      {"relative tolerance", linalg_pinv(x, 0.5)},
+      {"tolerance in a tensor", linalg_pinv(x, tensor(0.5))},
+      {"absolute tolerance", linalg_pinv(x, 0.5, std::nullopt)},
   };
 });
 
@@ -221,6 +227,8 @@ const Case gradients("gradients", [](const StateDict& given) -> StateDict {
 });
 
 const Case files("files", [](const StateDict& given) -> StateDict {
+  expect_error(ErrorKind::Value, "UTF-8", [] { safetensors::save_file({{"\xff", ones(1)}}, "never"); });
+  expect_error(ErrorKind::Value, "UTF-8", [] { safetensors::save_file({}, "never", {{"key", "\xff"}}); });
   safetensors::save_file(given, "kept", {{"note", "old"}});
   expect_error(ErrorKind::Value, "save_file: ", [] { safetensors::save_file({{"a", ones(1, kMeta)}}, "kept"); });
   expect(safetensors::read_metadata("kept").at("note") == "old");

@@ -11,6 +11,7 @@ from pathlib import Path
 import generate_cpp
 import pytest
 import torch
+from installation import BARE, EMULATOR, IS_IMPORTED, PREFIX
 from ranks import output_of
 from safetensors.torch import load_file, save_file
 
@@ -36,11 +37,13 @@ def python(*arguments, **options):
 def built(tmp_path_factory):
     """The package is first moved, so that nothing can depend on where it was installed."""
     folder = tmp_path_factory.mktemp("cpp")
-    package = Path(python("-m", "rushlight", "info", "--cmake-dir").strip()).parent
-    for name in ("cmake", "include"):
-        shutil.copytree(package / name, folder / "moved/rushlight" / name)
-    (folder / "moved/rushlight/_libs").symlink_to(package / "_libs")
-    succeed("cmake", "-S", HERE, "-B", folder, "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={folder / 'moved'}")
+    prefix = folder / "moved" if IS_IMPORTED else PREFIX
+    if IS_IMPORTED:
+        package = Path(python("-m", "rushlight", "info", "--cmake-dir").strip()).parent
+        for name in ("cmake", "include"):
+            shutil.copytree(package / name, prefix / "rushlight" / name)
+        (prefix / "rushlight/_libs").symlink_to(package / "_libs")
+    succeed("cmake", "-S", HERE, "-B", folder, "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={prefix}")
     succeed("cmake", "--build", folder, "--parallel", 2)
     return folder
 
@@ -49,7 +52,9 @@ def built(tmp_path_factory):
 def run(built, tmp_path):
     def run(case, given=None, program="shared_cases"):
         save_file(given or {}, tmp_path / "given")
-        succeed(built / program, case, "given", "results", cwd=tmp_path, env={})
+        if not IS_IMPORTED and not (built / program).exists():
+            pytest.skip("this build has no static library")
+        succeed(*EMULATOR, built / program, case, "given", "results", cwd=tmp_path, env=BARE)
         return load_file(tmp_path / "results")
 
     return run
@@ -94,6 +99,7 @@ def test_the_manuals_examples_compile(built):
     succeed(os.environ.get("CXX", "g++"), "-std=c++20", "-fsyntax-only", include, "-xc++", "-", input=source)
 
 
+@pytest.mark.native
 @pytest.mark.parametrize("program", ["shared_cases", "static_cases"])
 @pytest.mark.filterwarnings("ignore:Using padding='same'")
 def test_functions(run, pair, program):
@@ -125,10 +131,6 @@ def test_functions(run, pair, program):
         "gelu": F.gelu(x, approximate="tanh"),
         "stack": torch.stack([x, y], -1),
         "einsum": x @ y.T,
-        "singular values": torch.linalg.svdvals(x),
-        "relative tolerance": torch.linalg.pinv(x, 0.5),
-        "tolerance in a tensor": torch.linalg.pinv(x, torch.tensor(0.5)),
-        "absolute tolerance": torch.linalg.pinv(x, atol=0.5),
         "resized": F.interpolate(images, (8, 12), mode="bilinear"),
         "no dimensions": x[0, 1],
         "half": x.half() @ y.half().T,
@@ -145,11 +147,25 @@ def test_functions(run, pair, program):
     torch.testing.assert_close(run("functions", pair, program), want)
 
 
+@pytest.mark.native
+@pytest.mark.skipif(bool(EMULATOR), reason="a cross build has no LAPACK")
+def test_factorisations(run, pair):
+    x = pair["x"]
+    want = {
+        "singular values": torch.linalg.svdvals(x),
+        "relative tolerance": torch.linalg.pinv(x, 0.5),
+        "tolerance in a tensor": torch.linalg.pinv(x, torch.tensor(0.5)),
+        "absolute tolerance": torch.linalg.pinv(x, atol=0.5),
+    }
+    torch.testing.assert_close(run("factorisations", pair), want)
+
+
 def test_the_static_program_needs_no_library_of_ours(built):
     assert b"librushlight.so" in (built / "shared_cases").read_bytes()
     assert b"librushlight.so" not in (built / "static_cases").read_bytes()
 
 
+@pytest.mark.native
 def test_keys(run, pair):
     x = pair["x"]
     written = x.clone()
@@ -162,11 +178,13 @@ def test_keys(run, pair):
     torch.testing.assert_close(run("keys", pair), want)
 
 
+@pytest.mark.native
 @pytest.mark.parametrize("case", ["memory", "refusals", "modules", "bad operators"])
 def test_cases_that_check_themselves(run, pair, case):
     assert run(case, pair) == {}
 
 
+@pytest.mark.native
 def test_gradients(run, pair):
     got = run("gradients", pair)
     x, y = (tensor.requires_grad_() for tensor in pair.values())
@@ -176,6 +194,7 @@ def test_gradients(run, pair):
     torch.testing.assert_close(got, want)
 
 
+@pytest.mark.native
 def test_own_operators(run, pair):
     got = run("operators", pair)
     x, y = (tensor.requires_grad_() for tensor in pair.values())
@@ -187,6 +206,7 @@ def test_own_operators(run, pair):
     torch.testing.assert_close(got, want, rtol=1e-5, atol=1e-5)
 
 
+@pytest.mark.native
 def test_files_keep_every_dtype_and_survive_a_failed_save(run, pair, tmp_path):
     dtypes = (torch.float16, torch.bfloat16, torch.float64, torch.int8, torch.int64, torch.bool)
     given = {str(dtype): (pair["x"] * 9).to(dtype) for dtype in dtypes} | {"empty": torch.zeros(0, 2)}
@@ -234,6 +254,7 @@ def training(tmp_path):
     return model, {"images": images, "tokens": tokens, "labels": torch.randint(3, (4,))}
 
 
+@pytest.mark.native
 @pytest.mark.parametrize(
     "case, kind, options",
     [
@@ -255,6 +276,23 @@ def test_training(run, training, case, kind, options):
     torch.testing.assert_close(run(case, batch), want, rtol=1e-8, atol=1e-9)
 
 
+@pytest.mark.native
+def test_threads_share_a_model_and_a_graph_and_train_their_own(run, training, tmp_path):
+    model, batch = training
+    batch = {name: tensor.repeat_interleave(64, 0) for name, tensor in batch.items()}
+    images, tokens, labels = batch.values()
+    ours = make_model(rushlight).double().eval()
+    ours.load_state_dict(rushlight.safetensors.load_file(tmp_path / "weights.safetensors"))
+    example = rushlight.from_dlpack(images), rushlight.from_dlpack(tokens)
+    rushlight.graph.save(rushlight.graph.capture(ours, example), tmp_path / "model.safetensors")
+    want = dict.fromkeys(["graph", "output"], model.eval()(images, tokens).detach())
+    F.cross_entropy(model.train()(images, tokens), labels).backward()
+    want |= {name: weight.grad for name, weight in model.named_parameters()}
+    want = {f"{thread}.{name}": value for thread in range(4) for name, value in want.items()}
+    torch.testing.assert_close(run("threads", batch), want, rtol=1e-8, atol=1e-9)
+
+
+@pytest.mark.native
 def test_weights_load_without_the_counts_of_batches_as_in_pytorch(run, training, tmp_path):
     model, _ = training
     weights = {name: value + 1 for name, value in model.state_dict().items() if "num_batches_tracked" not in name}
@@ -263,6 +301,7 @@ def test_weights_load_without_the_counts_of_batches_as_in_pytorch(run, training,
     torch.testing.assert_close(run("loaded"), model.state_dict(), rtol=0, atol=0)
 
 
+@pytest.mark.native
 def test_a_seed_gives_the_weights_that_python_gets_in_pytorchs_order(run):
     rushlight.manual_seed(5)
     want = {name: torch.tensor(value.numpy()) for name, value in make_model(rushlight).state_dict().items()}
@@ -292,6 +331,7 @@ def test_two_ranks_average_their_gradients_and_share_buffers(built, training, tm
         torch.testing.assert_close(load_file(f"results{rank}"), want, rtol=1e-8, atol=1e-9)
 
 
+@pytest.mark.native
 @pytest.mark.parametrize("dtype, tolerance", [("float32", 1e-5), ("float16", 3e-3)])
 def test_a_saved_graph(run, tmp_path, dtype, tolerance):
     def make(nn):
@@ -307,9 +347,10 @@ def test_a_saved_graph(run, tmp_path, dtype, tolerance):
     torch.testing.assert_close(run("graph", {"images": images})["output"], want, rtol=tolerance, atol=tolerance)
 
 
+@pytest.mark.native
 @pytest.mark.parametrize("command", ["./xor", "./own_operator libsnake.so"])
 def test_an_example_succeeds(built, command):
-    assert "tensor([" in succeed(*command.split(), cwd=built / "examples", env={})
+    assert "tensor([" in succeed(*EMULATOR, *command.split(), cwd=built / "examples", env=BARE)
 
 
 def test_the_cnn_learns_alone_and_on_two_ranks_and_pytorch_loads_it(built, tmp_path):

@@ -1,4 +1,7 @@
 // Modules, optimizers and ranks. test_cpp_api.py has the same model in Python.
+#include <latch>
+#include <thread>
+
 #include "cases.h"
 
 namespace cases {
@@ -77,6 +80,39 @@ const Case adam("adam", [](const StateDict& given) {
 });
 
 const Case adamw("adamw", [](const StateDict& given) { return train<optim::AdamW>(given, optim::AdamWOptions{}); });
+
+/// Each thread infers with one shared model and a graph of it, and finds the gradients of a model of its own.
+const Case threads("threads", [](const StateDict& given) {
+  constexpr int kThreads = 4;
+  Model shared;
+  load_weights(shared);
+  shared.eval();
+  const graph::Graph saved = graph::load("model.safetensors");
+  const Tensor& images = given.at("images");
+  const Tensor& tokens = given.at("tokens");
+  std::vector<StateDict> found(kThreads);
+  std::latch start(kThreads);
+  const auto work = [&](int index) {
+    const std::string name = std::to_string(index) + ".";
+    Model own;
+    load_weights(own);
+    start.arrive_and_wait();
+    for (int round = 0; round < 3; ++round) {
+      found[index][name + "graph"] = saved.run({images, tokens})[0];
+      own.zero_grad();
+      cross_entropy(own.forward(images, tokens), given.at("labels")).backward();
+      const NoGradGuard no_grad;
+      found[index][name + "output"] = shared.forward(images, tokens);
+    }
+    for (const auto& [key, weight] : own.named_parameters()) found[index][name + key] = weight.grad();
+  };
+  std::vector<std::jthread> workers;
+  workers.reserve(kThreads);
+  for (int index = 0; index < kThreads; ++index) workers.emplace_back(work, index);
+  workers.clear();
+  for (int index = 1; index < kThreads; ++index) found[0].merge(found[index]);
+  return found[0];
+});
 
 const Case loaded("loaded", [](const StateDict& /*given*/) {
   Model model;

@@ -17,13 +17,10 @@ from opinfo.unspecified import (
     choices,
     specified_part,
 )
+from operator_cases import _flatten
 from oracle import TOLERANCE, assert_matches, dtype_name, in_double, is_inexact, to_framework, to_numpy
 
 import rushlight
-
-
-def _flatten(result):
-    return [leaf for item in result for leaf in _flatten(item)] if isinstance(result, tuple | list) else [result]
 
 
 def _is_tensor(value):

@@ -141,9 +141,7 @@ def test_the_weights_of_a_lazy_module_are_parameters():
     with profile(profile_memory=True) as recorded:
         model = Lazy(64, bias=False)
         model(rushlight.ones(256))
-    assert ("parameters", "Lazy", 64 * KB) in [
-        (*held[:2], held.bytes) for held in recorded.memory().alive_at_peak
-    ]
+    assert ("parameters", "Lazy", 64 * KB) in [(*held[:2], held.bytes) for held in recorded.memory().alive_at_peak]
 
 
 def test_borrowed_memory_is_not_counted():

@@ -243,7 +243,7 @@ class Walk {
       for (int64_t part = begin / lines; part * lines < end; ++part) {
         body(part, Range{segments() * part / parts, segments() * (part + 1) / parts},
              Range{std::max<int64_t>(begin - part * lines, 0) * unit,
-                   std::min((end - part * lines) * unit, std::ssize(vectors_))});
+                   std::min<int64_t>((end - part * lines) * unit, std::ssize(vectors_))});
       }
     });
   }
@@ -274,7 +274,7 @@ class Walk {
     const int64_t tiles = block.size() * std::ssize(vectors_) * std::ssize(phases_.all) *
                           ceil_div(std::min(segment_pixels_, across_.target), kTilePixels * phases_.target_step);
     const auto stretch = [&](const float* array, int64_t begin, int64_t end) {
-      return Lookahead{reinterpret_cast<uintptr_t>(array) + begin * sizeof(float),
+      return Lookahead{reinterpret_cast<uintptr_t>(array) + static_cast<uintptr_t>(begin) * sizeof(float),
                        ceil_div(end - begin, tiles * kLineFloats)};
     };
     // Roughly the first that a segment reads and none before it did: about half of a kernel lies below its row.

@@ -18,8 +18,8 @@ namespace {
 using V = Pack<float>;
 using Tile = V[kTilePixels][1];
 
-// The baseline of x86 is not worth the time to compile every length of run.
-constexpr int kTapsAtOnce = HWY_TARGET == HWY_SSE2 ? 1 : kLongestRun;
+// The baseline of x86 and emulated vectors are not worth the time to compile every length of run.
+constexpr int kTapsAtOnce = HWY_TARGET == HWY_SSE2 || HWY_TARGET == HWY_EMU128 ? 1 : kLongestRun;
 
 /// Reads one channel of each group, starting with the first.
 template <Spread How>

@@ -1,0 +1,18 @@
+"""The installation that C and C++ programs are tested against.
+
+It is the imported package, unless `./dev test-arm` or `./dev test-sanitizers` names another. They choose the compiler
+through the variables that CMake knows.
+"""
+
+import os
+import shlex
+from pathlib import Path
+
+import rushlight
+
+IS_IMPORTED = "RUSHLIGHT_TEST_PREFIX" not in os.environ
+PREFIX = Path(os.environ.get("RUSHLIGHT_TEST_PREFIX") or Path(rushlight.__file__).parent)
+# What starts a command for another processor.
+EMULATOR = shlex.split(os.environ.get("RUSHLIGHT_TEST_EMULATOR", ""))
+# The variables of a program that must need none, but for the sanitizers' own.
+BARE = {name: value for name, value in os.environ.items() if name.endswith("SAN_OPTIONS") or name.startswith("KMP_")}

@@ -1,0 +1,143 @@
+"""`./dev test-sanitizers`: runs tests under Clang's sanitizers, and libFuzzer on the parsers."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import workspace
+from workspace import BIN, PYTHON, ROOT, announce
+
+CLANG = os.environ.get("RUSHLIGHT_CLANG", "clang-19")
+CLANGXX = CLANG.replace("clang", "clang++")
+PACKAGES = "clang-19, libclang-rt-19-dev and libomp-19-dev"
+
+# The others spend their time in Python, in other programs or in waiting.
+ADDRESS_TESTS = [
+    *(f"tests/{name}" for name in "operators tensor autograd nn saving records compiling graphs quantization".split()),
+    *sorted(str(path.relative_to(ROOT)) for path in ROOT.glob("tests/test_*.py")),
+]
+# These start from C or C++, so leaks can be looked for too. Python does not free everything as it exits.
+NATIVE_TESTS = ["tests/cpp", "tests/c_api", "-m", "native"]
+
+
+class Sanitized:
+    """A build under some sanitizers: a Python package, and the installation that C and C++ programs use."""
+
+    def __init__(self, name: str, sanitizers: str, runtime: str, *targets: str) -> None:
+        self.sanitizers = sanitizers
+        self.folder = workspace.VARIANTS / name
+        self.package = self.folder / "python/rushlight"
+        self.reports = self.folder / "reports"
+        found = subprocess.check_output([CLANG, f"-print-file-name=libclang_rt.{runtime}-{os.uname().machine}.so"])
+        self.runtime = Path(os.fsdecode(found.strip()))
+        if not self.runtime.is_file():
+            sys.exit(f"error: {CLANG} has no {self.runtime.name}. On Debian, install {PACKAGES}.")
+        options: dict[str, str | Path] = {
+            "CMAKE_C_COMPILER": CLANG,
+            "CMAKE_CXX_COMPILER": CLANGXX,
+            "CMAKE_CXX_FLAGS": "-march=native",
+            "RUSHLIGHT_SANITIZE": sanitizers,
+        }
+        workspace.build_variant(name, options, *targets)
+        for stale in (self.package, self.reports):
+            shutil.rmtree(stale, ignore_errors=True)
+        built = shutil.ignore_patterns("*.so", "_libs", "bin", "cmake", "include")
+        shutil.copytree(ROOT / "python/rushlight", self.package, ignore=built)
+        self.reports.mkdir()
+        install = (BIN / "cmake", "--install", self.folder, "--prefix", self.package.parent)
+        workspace.run(*install, env=self.environment(preloads=True), quiet=True)
+
+    def environment(self, preloads: bool) -> dict[str, str]:
+        common = f"log_path={self.reports}/report:allocator_may_return_null=1"
+        variables = {
+            "ASAN_OPTIONS": f"{common}:detect_leaks={int(not preloads)}:detect_odr_violation=0",
+            "UBSAN_OPTIONS": f"{common}:print_stacktrace=1",
+            # OpenMP's runtime reports its own synchronisation, through its tool Archer.
+            "TSAN_OPTIONS": f"{common}:ignore_noninstrumented_modules=1",
+            "KMP_DUPLICATE_LIB_OK": "TRUE",
+            "KMP_BLOCKTIME": "0",
+            "RUSHLIGHT_SANITIZED": "1",
+        }
+        if preloads:
+            # The runtime looks for the C++ library's functions as it starts, and Python does not link those.
+            cpp = workspace.CONDA / "lib/libstdc++.so.6"
+            variables |= {"LD_PRELOAD": f"{self.runtime} {cpp}", "PYTHONPATH": str(self.package.parent)}
+        return workspace.tool_environment() | variables
+
+    def pytest(self, arguments: list[str], environment: dict[str, str]) -> bool:
+        # In processes of their own, so that a test which a sanitizer ends does not end the others.
+        command = [PYTHON, "-m", "pytest", "-q", *workspace.SHARED_TESTING, *arguments]
+        return subprocess.run(command, cwd=ROOT, env=environment).returncode == 0
+
+    def test_python(self, arguments: list[str]) -> bool:
+        paths = f"--override-ini=pythonpath={self.package.parent} tests tools examples"
+        return self.pytest([paths, *arguments], self.environment(preloads=True))
+
+    def test_native(self, arguments: list[str], **variables: str) -> bool:
+        flags = f"-fsanitize={self.sanitizers}"
+        variables |= {"CC": CLANG, "CXX": CLANGXX, "CFLAGS": flags, "CXXFLAGS": flags}
+        variables |= {"LDFLAGS": "-shared-libsan -frtlib-add-rpath", "RUSHLIGHT_TEST_PREFIX": str(self.package)}
+        return self.pytest(arguments, self.environment(preloads=False) | variables)
+
+    def is_clean(self) -> bool:
+        """Prints each distinct finding. Undefined behaviour does not end a process, so only its report shows it."""
+        findings = {}
+        for report in sorted(self.reports.iterdir()):
+            pieces = report.read_text(errors="replace").split("\nSUMMARY: ")
+            for text, rest in itertools.pairwise(pieces):
+                findings.setdefault(rest.partition("\n")[0], text)
+        for summary, text in findings.items():
+            print(*text.splitlines()[:40], summary, "", sep="\n")
+        announce(f"{len(findings)} findings in {self.reports.relative_to(ROOT)}")
+        return not findings
+
+
+def address_build() -> Sanitized:
+    return Sanitized("address", "address,undefined", "asan", "rushlight-fuzz")
+
+
+def check_address(arguments: list[str]) -> bool:
+    build = address_build()
+    passed = [build.test_python(arguments or ADDRESS_TESTS), bool(arguments) or build.test_native(NATIVE_TESTS)]
+    return build.is_clean() and all(passed)
+
+
+def check_threads(arguments: list[str]) -> bool:
+    build = Sanitized("thread", "thread", "tsan")
+    passed = [
+        build.test_python(arguments or ["tests/test_concurrency.py"]),
+        bool(arguments) or build.test_native([*NATIVE_TESTS, "-k", "thread"]),
+    ]
+    return build.is_clean() and all(passed)
+
+
+def check_parsers(arguments: list[str]) -> bool:
+    build = address_build()
+    fuzzer = str(build.folder / "rushlight-fuzz")
+    passed = build.test_native(["--dist=load", "tests/fuzz", *arguments], RUSHLIGHT_FUZZER=fuzzer)
+    return build.is_clean() and passed
+
+
+CHECKS: dict[str, Callable[[list[str]], bool]] = {
+    "address": check_address,
+    "thread": check_threads,
+    "fuzz": check_parsers,
+}
+
+
+def choose(arguments: list[str]) -> list[str]:
+    if arguments and arguments[0] not in CHECKS:
+        sys.exit(f"error: ./dev test-sanitizers takes one of {', '.join(CHECKS)} first, but got {arguments[0]}.")
+    workspace.require([CLANG, CLANGXX], PACKAGES)
+    return arguments[:1] or list(CHECKS)
+
+
+def check(names: list[str], arguments: list[str]) -> None:
+    if failed := [name for name in names if not CHECKS[name](arguments)]:
+        sys.exit(f"error: these checks failed: {', '.join(failed)}.")
