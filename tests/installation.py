@@ -8,6 +8,8 @@ import os
 import shlex
 from pathlib import Path
 
+import pytest
+
 import rushlight
 
 IS_IMPORTED = "RUSHLIGHT_TEST_PREFIX" not in os.environ
@@ -16,3 +18,8 @@ PREFIX = Path(os.environ.get("RUSHLIGHT_TEST_PREFIX") or Path(rushlight.__file__
 EMULATOR = shlex.split(os.environ.get("RUSHLIGHT_TEST_EMULATOR", ""))
 # The variables of a program that must need none, but for the sanitizers' own.
 BARE = {name: value for name, value in os.environ.items() if name.endswith("SAN_OPTIONS") or name.startswith("KMP_")}
+
+IS_SANITIZED = "RUSHLIGHT_SANITIZED" in os.environ
+needs_usual_build = pytest.mark.skipif(
+    IS_SANITIZED, reason="the sanitizers' build has no caching allocator, no oneDNN and one instruction set"
+)

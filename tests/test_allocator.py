@@ -1,8 +1,11 @@
 import numpy as np
 import pytest
 from both import run_script
+from installation import needs_usual_build
 
 import rushlight
+
+pytestmark = needs_usual_build
 
 MEGABYTE = 1 << 20
 

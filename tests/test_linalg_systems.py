@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from both import run_script
+from installation import needs_usual_build
 from oracle import engine
 
 import rushlight
@@ -193,6 +194,7 @@ def _check(code, **variables):
     run_script(PRELUDE + code, **variables)
 
 
+@needs_usual_build
 def test_lapack_loads_on_first_use_and_keeps_to_our_threads():
     _check("""
 assert "openblas" not in open("/proc/self/maps").read()

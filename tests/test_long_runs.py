@@ -1,12 +1,12 @@
 """Memory over a long run, and after it has run out. Each script has a process to itself."""
 
 import json
-import os
 
 import pytest
 from both import run_script
+from installation import needs_usual_build
 
-pytestmark = pytest.mark.skipif("RUSHLIGHT_SANITIZED" in os.environ, reason="a sanitizer replaces the allocator")
+pytestmark = needs_usual_build
 
 SOAK = """
     import ctypes, gc, json, random, resource, sys, rushlight

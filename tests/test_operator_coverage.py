@@ -1,6 +1,7 @@
 import warnings
 
 import pytest
+from installation import needs_usual_build
 from operator_rows import all_rows
 
 import rushlight
@@ -32,6 +33,7 @@ def _callable(signatures):
     return [signature for signature in signatures if signature.split("(")[0] not in RECORDED_ONLY]
 
 
+@needs_usual_build
 def test_every_operator_is_called_by_some_row(highest_orders):
     assert [name for name in _callable(rushlight._C._operator_signatures()) if name not in highest_orders] == []
 

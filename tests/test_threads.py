@@ -3,6 +3,7 @@ import os
 import numpy as np
 import pytest
 from both import run_script
+from installation import needs_usual_build
 from oracle import engine
 
 import rushlight
@@ -56,6 +57,7 @@ def test_an_unknown_instruction_set_cap_is_refused():
         run_script("import rushlight", RUSHLIGHT_MAX_ISA="MMX")
 
 
+@needs_usual_build
 def test_products_and_convolutions_are_right_on_the_baseline_instruction_set():
     folder = os.path.join(os.path.dirname(__file__), "operators")
     files = [os.path.join(folder, f"test_{name}.py") for name in ("products", "convolution", "arithmetic")]

@@ -42,6 +42,8 @@ class Sanitized:
             "CMAKE_C_COMPILER": CLANG,
             "CMAKE_CXX_COMPILER": CLANGXX,
             "CMAKE_CXX_FLAGS": "-march=native",
+            "CMAKE_BUILD_RPATH": self.runtime.parent,
+            "CMAKE_INSTALL_RPATH": self.runtime.parent,
             "RUSHLIGHT_SANITIZE": sanitizers,
         }
         workspace.build_variant(name, options, *targets)
@@ -56,12 +58,14 @@ class Sanitized:
     def environment(self, preloads: bool) -> dict[str, str]:
         common = f"log_path={self.reports}/report:allocator_may_return_null=1"
         variables = {
-            "ASAN_OPTIONS": f"{common}:detect_leaks={int(not preloads)}:detect_odr_violation=0",
+            "ASAN_OPTIONS": f"{common}:detect_leaks={int(not preloads)}:verify_asan_link_order=0",
             "UBSAN_OPTIONS": f"{common}:print_stacktrace=1",
             # OpenMP's runtime reports its own synchronisation, through its tool Archer.
             "TSAN_OPTIONS": f"{common}:ignore_noninstrumented_modules=1",
             "KMP_DUPLICATE_LIB_OK": "TRUE",
             "KMP_BLOCKTIME": "0",
+            # The runtime's `dlopen` does not search the folders that the caller was linked with.
+            "LD_LIBRARY_PATH": str(workspace.LAPACK / "lib"),
             "RUSHLIGHT_SANITIZED": "1",
         }
         if preloads:
@@ -77,12 +81,16 @@ class Sanitized:
 
     def test_python(self, arguments: list[str]) -> bool:
         paths = f"--override-ini=pythonpath={self.package.parent} tests tools examples"
-        return self.pytest([paths, *arguments], self.environment(preloads=True))
+        # Sharing by file would start a test that was ended again and again.
+        return self.pytest([paths, "--dist=worksteal", *arguments], self.environment(preloads=True))
 
     def test_native(self, arguments: list[str], **variables: str) -> bool:
         flags = f"-fsanitize={self.sanitizers}"
         variables |= {"CC": CLANG, "CXX": CLANGXX, "CFLAGS": flags, "CXXFLAGS": flags}
-        variables |= {"LDFLAGS": "-shared-libsan -frtlib-add-rpath", "RUSHLIGHT_TEST_PREFIX": str(self.package)}
+        variables |= {
+            "LDFLAGS": f"-shared-libsan -Wl,-rpath,{self.runtime.parent}",
+            "RUSHLIGHT_TEST_PREFIX": str(self.package),
+        }
         return self.pytest(arguments, self.environment(preloads=False) | variables)
 
     def is_clean(self) -> bool:

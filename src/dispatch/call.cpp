@@ -46,7 +46,7 @@ void check_same_device(Args args, Device device) {
       has_complex = has_complex || is_complex(tensor.dtype());
       found.records = found.records || tensor.requires_grad();
       found.has_sparse = found.has_sparse || tensor.is_sparse();
-      found.elements += tensor.numel();
+      found.elements += std::min(tensor.numel(), kElementsWorthUnlocking);
       if (tensor.device().type != DeviceType::CPU) found.device = tensor.device();
     }
   }
@@ -82,7 +82,7 @@ void settle_with_other_threads(Args args) {
     if (!result.defined()) continue;
     // A copy from a GPU to the CPU is the GPU's to make.
     if (result.device().type != DeviceType::CPU || device.type != DeviceType::CUDA) device = result.device();
-    written += result.numel();
+    written += std::min(result.numel(), kElementsWorthUnlocking);
   }
   if (!results.empty() && (written == 0 || device.type == DeviceType::Meta)) return {};
   const Kernel& kernel = kernel_or_detour(op, device.type);

@@ -5,6 +5,7 @@ import gc
 import pytest
 import torch.utils.checkpoint  # noqa: F401
 from both import leaf, on_both
+from installation import needs_usual_build
 from scenarios import sample, scenario, with_fixed_weights
 
 import rushlight
@@ -272,6 +273,7 @@ def no_collector():
 
 
 @either_form
+@needs_usual_build
 def test_less_memory_is_held_and_all_of_it_is_returned(reentrant, no_collector):
     def layer(x):
         levels.append(in_use())

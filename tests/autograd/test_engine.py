@@ -5,6 +5,7 @@ import weakref
 
 import pytest
 from both import leaf, on_both, run_script
+from installation import IS_SANITIZED
 
 import rushlight
 
@@ -207,7 +208,8 @@ def test_deep_graphs_need_no_stack():
             del total
             grads.append(start.grad.item())
 
-    previous = threading.stack_size(256 << 10)
+    # A sanitizer makes each frame several times as large.
+    previous = threading.stack_size((1024 if IS_SANITIZED else 256) << 10)
     try:
         thread = threading.Thread(target=run)
         thread.start()

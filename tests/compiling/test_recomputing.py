@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from installation import needs_usual_build
 from oracle import to_numpy
 
 import rushlight
@@ -54,6 +55,7 @@ def _values_held_after(forward):
     return round((rushlight._C._memory_stats()["in_use"] - before) / BYTES), loss
 
 
+@needs_usual_build
 @pytest.mark.parametrize("training", [True, False])
 def test_it_holds_less_and_gives_pytorchs_gradients(training):
     ours, theirs = Blocks(rushlight, training), Blocks(torch, training)
@@ -64,6 +66,7 @@ def test_it_holds_less_and_gives_pytorchs_gradients(training):
     _assert_close(_gradients(ours, loss), _gradients(theirs, theirs()))
 
 
+@needs_usual_build
 def test_a_value_that_the_program_holds_is_kept():
     eager, compiled = Blocks(rushlight, shown=(0, 3)), Blocks(rushlight, shown=(0, 3))
     eager()

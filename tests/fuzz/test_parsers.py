@@ -78,12 +78,12 @@ SEEDS = {
 
 @pytest.mark.parametrize("parser", SEEDS)
 def test_any_input_is_read_or_refused(parser, tmp_path):
-    # What it finds stays, so that the next run goes on from there and a failing input can be tried again.
+    # What it finds stays, so that the next run goes on from there, and tries a failing input again.
     fuzzer = Path(os.environ["RUSHLIGHT_FUZZER"])
     (corpus := fuzzer.parent / "corpus" / parser).mkdir(parents=True, exist_ok=True)
     for index, seed in enumerate(SEEDS[parser](tmp_path)):
         (corpus / f"seed{index}").write_bytes(seed.encode() if isinstance(seed, str) else seed)
-    options = [f"-runs={RUNS}", "-seed=1", "-malloc_limit_mb=256", f"-artifact_prefix={corpus}-"]
+    options = [f"-runs={RUNS}", "-seed=1", "-malloc_limit_mb=256", f"-artifact_prefix={corpus}/"]
     environment = os.environ | {"RUSHLIGHT_PARSER": parser}
     result = subprocess.run(
         [fuzzer, *options, corpus], env=environment, capture_output=True, text=True, errors="replace"

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
+from operator_cases import _flatten
 from opinfo import entries
 from opinfo.transfer import Arguments
 from opinfo.unspecified import (
@@ -17,7 +18,6 @@ from opinfo.unspecified import (
     choices,
     specified_part,
 )
-from operator_cases import _flatten
 from oracle import TOLERANCE, assert_matches, dtype_name, in_double, is_inexact, to_framework, to_numpy
 
 import rushlight
