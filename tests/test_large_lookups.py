@@ -98,6 +98,27 @@ def test_ranking_across_rows(shape, dim):
     assert_same(lambda fw, x: (*x.sort(dim), *x.topk(3, dim), *x.topk(190, dim), *x.median(dim)), values)
 
 
+@pytest.mark.parametrize(
+    ("dtype", "low", "high"),
+    [("int8", -128, 127), ("uint8", 7, 7), ("int32", -3000, 2000), ("int64", 0, 10**6)]
+    + [("int64", low, high) for low, high in [(-(2**63), 99 - 2**63), (2**63 - 99, 2**63 - 1), (-(2**63), 2**63 - 1)]],
+)
+def test_distinct_integers_in_narrow_and_wide_ranges(dtype, low, high):
+    values = np.random.default_rng(0).integers(low, high, (70, 90), dtype, endpoint=True)
+    assert_same(lambda fw, x: (x.unique() - x[0, 0], *x.T.unique(return_inverse=True, return_counts=True)), values)
+
+
+@pytest.mark.parametrize("shape", [(301, 400), (3, 201, 150), (2, 5, 3, 4)])
+@pytest.mark.parametrize("offset", [0, 2, -3, 500])
+def test_triangles_in_place(shape, offset):
+    def triangles(fw, x):
+        views = (lambda y: y, lambda y: y.mT, lambda y: y[..., ::2], lambda y: y[..., 1:, :].mT)
+        copies = [(x.clone(), view, name) for view in views for name in ("tril_", "triu_")]
+        return tuple(result for y, view, name in copies for result in (getattr(view(y), name)(offset), y))
+
+    assert_same(triangles, np.random.default_rng(0).standard_normal(shape))
+
+
 @pytest.mark.parametrize("bins", [1, 10, 5000, 200_000])
 def test_counts_on_several_threads(bins):
     entries = np.random.default_rng(0).integers(bins, size=150_001)

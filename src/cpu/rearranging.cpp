@@ -8,7 +8,6 @@
 #include "cpu/backend.h"
 #include "cpu/convert.h"
 #include "cpu/dense.h"
-#include "cpu/element_runs.h"
 #include "ops/strided_copies.h"
 
 namespace rushlight::cpu {
@@ -33,24 +32,35 @@ Tensor repeat_positions(const Launch& /*launch*/, const Tensor& repeats, std::op
   return result;
 }
 
-template <bool IsLower>
-void triangle(const Tensor& out, const Tensor& input, int64_t diagonal) {
-  const DenseInput source(input, input.dtype());
-  const int64_t rows = out.size(-2);
-  const int64_t columns = out.size(-1);
-  const int64_t width = columns * out.itemsize();
-  const int64_t first_cut = std::clamp(diagonal, -rows, columns) + (IsLower ? 1 : 0);
-  const PlaneCopier copy_bytes = plane_copier(DType::UInt8);
-  parallel_for(out.numel() / columns, grain_for(columns), [&](int64_t begin, int64_t end) {
-    for (int64_t row = begin; row < end; ++row) {
-      const int64_t cut = std::clamp<int64_t>(first_cut + row % rows, 0, columns) * out.itemsize();
-      std::byte* to = out.data() + row * width;
-      const std::byte* from = source.data<std::byte>() + row * width;
-      const int64_t first = IsLower ? 0 : cut;
-      copy_bytes({to + first, 1, 0}, {const_cast<std::byte*>(from) + first, 1, 0}, 1, IsLower ? cut : width - cut);
-      std::memset(to + (IsLower ? cut : 0), 0, IsLower ? width - cut : cut);
-    }
+/// Zeroes the columns from `first_cut` on, or those before it. The cut moves one to the right with each row.
+void clear_beside(const Tensor& matrices, int64_t first_cut, bool keeps_left) {
+  const DenseOutput dense(matrices, matrices.dtype(), Order::RowMajor, true);
+  const int64_t rows = matrices.size(-2);
+  const int64_t columns = matrices.size(-1);
+  const int64_t lines = matrices.numel() / columns;
+  const int64_t width = columns * matrices.itemsize();
+  const auto clear = [&](int64_t line) {
+    const int64_t cut = std::clamp<int64_t>(first_cut + line % rows, 0, columns) * matrices.itemsize();
+    std::memset(dense.data<std::byte>() + line * width + (keeps_left ? cut : 0), 0, keeps_left ? width - cut : cut);
+  };
+  // A long row goes with a short one, so that threads get equal shares.
+  parallel_for(ceil_div(lines, 2), grain_for(columns), [&](int64_t begin, int64_t end) {
+    for (int64_t line = begin; line < end; ++line) clear(line);
+    for (int64_t line = std::max(lines - end, end); line < lines - begin; ++line) clear(line);
   });
+  dense.finish();
+}
+
+template <bool IsLower>
+void triangle(const Tensor& out, const Tensor& /*input*/, int64_t diagonal) {
+  const int64_t last = out.dim() - 1;
+  diagonal = std::clamp(diagonal, -out.size(-2), out.size(-1));
+  if (out.stride(last) <= out.stride(last - 1)) return clear_beside(out, diagonal + (IsLower ? 1 : 0), IsLower);
+  Dims sizes(out.sizes());
+  Dims strides(out.strides());
+  std::swap(sizes[last], sizes[last - 1]);
+  std::swap(strides[last], strides[last - 1]);
+  clear_beside(out.alias(sizes, strides, out.offset()), (IsLower ? 0 : 1) - diagonal, !IsLower);
 }
 
 using Copies = ops::StridedCopies<Strided, copy_elements, fill_elements>;

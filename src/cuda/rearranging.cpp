@@ -28,12 +28,12 @@ void regroup(const Tensor& result, const Tensor& input, int64_t /*arrangement*/,
 }
 
 template <bool IsLower>
-void triangle(const Tensor& out, const Tensor& input, int64_t diagonal) {
+void triangle(const Tensor& out, const Tensor& /*input*/, int64_t diagonal) {
   const int64_t sign = IsLower ? 1 : -1;
   const int64_t limit = sign * std::clamp(diagonal, -out.size(-2), out.size(-1));
-  const Opened source = Opened::read(input);
-  for_each_element(kKeepUpTo, out.sizes(), {as_bits(Opened::write(out))},
-                   {as_bits(source), Input::positions(out.sizes().last(2), {-sign, sign}), Input::integer(limit)});
+  const Opened matrices = Opened::write(out);
+  for_each_element(kKeepUpTo, out.sizes(), {as_bits(matrices)},
+                   {as_bits(matrices), Input::positions(out.sizes().last(2), {-sign, sign}), Input::integer(limit)});
 }
 
 Tensors strided_add(const Launch& launch, const Tensor& input, int64_t /*length*/, Ints stride, int64_t offset,

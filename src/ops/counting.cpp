@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 
+#include "dispatch/modes.h"
 #include "ops/arithmetic.h"
 #include "ops/creation.h"
 #include "ops/cumulative.h"
@@ -51,6 +52,28 @@ Tensor items_of(const Tensor& input, std::optional<int64_t> dim) {
 /// As `tally`, for the elements that are `inside`.
 Tensor tally_inside(const Tensor& bins, const Tensor& inside, int64_t bin_count, const Tensor& weights = {}) {
   return narrow(tally(where(inside, bins, bin_count), bin_count + 1, weights), 0, 0, bin_count);
+}
+
+/// As `unique`, if the input is many integers in a range no larger than their number. Counting them takes a tenth of
+/// the time of a sort. It reads their range on the host, which a trace could not follow and a GPU would have to wait
+/// for.
+std::optional<Tensors> unique_by_counting(const Tensor& input, bool return_inverse, bool return_counts) {
+  constexpr int64_t kFewest = 1024;
+  if (!is_integer(input.dtype()) || input.dtype() == DType::UInt64 || input.numel() < kFewest ||
+      input.device().type != DeviceType::CPU || modes.interceptor != nullptr)
+    return std::nullopt;
+  const Tensor values = in_dtype(flatten(input), DType::Int64);
+  const auto lowest = min(values).item().to<int64_t>();
+  int64_t span = 0;
+  if (__builtin_sub_overflow(max(values).item().to<int64_t>(), lowest, &span) || span >= input.numel())
+    return std::nullopt;
+  const Tensor bins = values - lowest;
+  const Tensor counts = tally(bins, span + 1);
+  const Tensor present = flatten(nonzero(counts));
+  Tensors results{in_dtype(present + lowest, input.dtype())};
+  if (return_inverse) results.push_back(view(index_select(cumsum(ne(counts, 0), 0) - 1, 0, bins), input.sizes()));
+  if (return_counts) results.push_back(index_select(counts, 0, present));
+  return results;
 }
 
 void check_bin_count(int64_t bins) {
@@ -104,6 +127,9 @@ const Op unique{{
     .traits = Internal,
     .composite =
         [](const Tensor& input, std::optional<int64_t> dim, bool sorts, bool return_inverse, bool return_counts) {
+          if (sorts && !dim) {
+            if (auto counted = unique_by_counting(input, return_inverse, return_counts)) return *std::move(counted);
+          }
           Tensor items = items_of(input.alias(), dim);
           Tensor order;
           if (sorts && dim) {

@@ -46,10 +46,11 @@ Tensor repeat_each(const Tensor& input, int64_t repeats, OptionalInt dim, Option
   return index_select(contiguous(source), dim.value_or(0), floor_divide(positions, std::max<int64_t>(repeats, 1)));
 }
 
-Tensor empty_matrices(const Tensor& input) {
+void check_are_matrices(const Tensor& input) {
   check(input.dim() >= 2, "expected at least 2 dimensions, but the shape is ", input.sizes());
-  return Tensor::empty(input.sizes(), input.dtype(), input.device());
 }
+
+Tensor empty_matrices(const Tensor& input) { return Tensor::empty(input.sizes(), input.dtype(), input.device()); }
 
 /// Each rising sequence of `length` positions below `count`, as a row. Neighbours differ by at least `gap`.
 Tensor rising_positions(int64_t count, int64_t length, int64_t gap) {
@@ -220,7 +221,8 @@ const Op combinations{{
 const Op tril{{
     .signature = "tril(Tensor input, int diagonal=0)",
     .doc = "Zeroes each matrix above the given diagonal. 0 is the main one, and positive ones lie above it.",
-    .traits = InPlace | Complex,
+    .traits = Updates | InPlace | Complex,
+    .check = check_are_matrices,
     .shape = empty_matrices,
     .gradient = [](const Tensor& grad, const Tensor& /*input*/, int64_t offset) { return tril(grad, offset); },
 }};
@@ -228,7 +230,8 @@ const Op tril{{
 const Op triu{{
     .signature = "triu(Tensor input, int diagonal=0)",
     .doc = "Zeroes each matrix below the given diagonal. 0 is the main one, and positive ones lie above it.",
-    .traits = InPlace | Complex,
+    .traits = Updates | InPlace | Complex,
+    .check = check_are_matrices,
     .shape = empty_matrices,
     .gradient = [](const Tensor& grad, const Tensor& /*input*/, int64_t offset) { return triu(grad, offset); },
 }};

@@ -106,7 +106,7 @@ void Boxes::choose_extents() {
   }
   int64_t room = kBoxElements;
   for (Axis* axis = axes_.begin(); axis != third_run && room > 1 && axis->size > 0; ++axis) {
-    spanned_ = std::max(spanned_, axis - axes_.begin() + 1);
+    spanned_ = std::max<int64_t>(spanned_, axis - axes_.begin() + 1);
     if (axis->size > room) {
       const int64_t even_share = ceil_div(axis->size, ceil_div(axis->size, room));
       axis->extent = axis == axes_.begin() ? round_up(even_share, kCutAlignment) : even_share;
