@@ -16,10 +16,10 @@ IS_IMPORTED = "RUSHLIGHT_TEST_PREFIX" not in os.environ
 PREFIX = Path(os.environ.get("RUSHLIGHT_TEST_PREFIX") or Path(rushlight.__file__).parent)
 # What starts a command for another processor.
 EMULATOR = shlex.split(os.environ.get("RUSHLIGHT_TEST_EMULATOR", ""))
-# The variables of a program that must need none, but for the sanitizers' own.
-BARE = {name: value for name, value in os.environ.items() if name.endswith("SAN_OPTIONS") or name.startswith("KMP_")}
 
 IS_SANITIZED = "RUSHLIGHT_SANITIZED" in os.environ
+# The variables of a program that must need none. A sanitizer has its own.
+BARE = dict(os.environ) if IS_SANITIZED else {}
 needs_usual_build = pytest.mark.skipif(
     IS_SANITIZED, reason="the sanitizers' build has no caching allocator, no oneDNN and one instruction set"
 )

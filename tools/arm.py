@@ -40,12 +40,13 @@ def passes(name: str, arguments: list[str]) -> bool:
     workspace.run(BIN / "cmake", "--install", folder, "--prefix", folder / "installed", quiet=True)
     variables = {
         "CC": f"{triple}-gcc",
+        "CFLAGS": "-DWITHOUT_LAPACK",
+        "CXXFLAGS": "-DWITHOUT_LAPACK",
         "CMAKE_TOOLCHAIN_FILE": str(toolchain),
         "RUSHLIGHT_TEST_PREFIX": str(folder / "installed"),
         "RUSHLIGHT_TEST_EMULATOR": f"{shutil.which(emulator)} -cpu {model} -L /usr/{triple}",
     }
-    chosen = ["-m", "native", *(arguments or ["tests/cpp", "tests/c_api"])]
-    command = [PYTHON, "-m", "pytest", "-q", *workspace.SHARED_TESTING, *chosen]
+    command = [PYTHON, "-m", "pytest", "-q", *workspace.SHARED_TESTING, *workspace.NATIVE_TESTS, *arguments]
     return subprocess.run(command, cwd=ROOT, env=workspace.tool_environment() | variables).returncode == 0
 
 

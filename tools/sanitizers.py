@@ -11,7 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import workspace
-from workspace import BIN, PYTHON, ROOT, announce
+from workspace import BIN, NATIVE_TESTS, PYTHON, ROOT, announce
 
 CLANG = os.environ.get("RUSHLIGHT_CLANG", "clang-19")
 CLANGXX = CLANG.replace("clang", "clang++")
@@ -22,8 +22,6 @@ ADDRESS_TESTS = [
     *(f"tests/{name}" for name in "operators tensor autograd nn saving records compiling graphs quantization".split()),
     *sorted(str(path.relative_to(ROOT)) for path in ROOT.glob("tests/test_*.py")),
 ]
-# These start from C or C++, so leaks can be looked for too. Python does not free everything as it exits.
-NATIVE_TESTS = ["tests/cpp", "tests/c_api", "-m", "native"]
 
 
 class Sanitized:
@@ -58,6 +56,7 @@ class Sanitized:
     def environment(self, preloads: bool) -> dict[str, str]:
         common = f"log_path={self.reports}/report:allocator_may_return_null=1"
         variables = {
+            # Python does not free everything as it exits, so only C and C++ programs are checked for leaks.
             "ASAN_OPTIONS": f"{common}:detect_leaks={int(not preloads)}:verify_asan_link_order=0",
             "UBSAN_OPTIONS": f"{common}:print_stacktrace=1",
             # OpenMP's runtime reports its own synchronisation, through its tool Archer.

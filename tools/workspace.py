@@ -44,6 +44,8 @@ CORES = len(os.sched_getaffinity(0))
 # Each holds PyTorch and its operator samples, and the longest file takes about a quarter of the time.
 MOST_TESTERS = 4
 SHARED_TESTING = [f"--numprocesses={min(CORES, MOST_TESTERS)}", "--dist=loadfile"]
+# The tests that run only C and C++ programs, and so can check any build.
+NATIVE_TESTS = ["-m", "native", "tests/cpp", "tests/c_api/test_c_programs.py", "tests/c_api/test_c_operators.py"]
 COMPILER = os.environ.get("CXX", "g++")
 
 

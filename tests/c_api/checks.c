@@ -241,7 +241,9 @@ static void refusals(void) {
   FAILS(rl_call_list("sum", ARGS(T(x), I(2)), &list, &count), INDEX, "sum: Dimension out of range");
   FAILS(rl_call("matmul", ARGS(T(x), T(x)), &out), RUNTIME, "matmul: ");
   FAILS(rl_call("empty", ARGS(I(INT64_C(1) << 58)), &out), OUT_OF_MEMORY, "empty: ");
+#ifndef WITHOUT_LAPACK
   FAILS(rl_call("linalg_inv", ARGS(T(CALL("zeros", I(2), I(2)))), &out), LINALG, "singular");
+#endif
   FAILS(rl_operator_at(-1, &text, &text, &text), INDEX, "-1");
   FAILS(rl_backward(x, NULL, 4), VALUE, "flags");
   FAILS(rl_tensor_set_grad(x, CALL("t", T(x))), RUNTIME, "must match");
@@ -300,7 +302,7 @@ static void stores(void) {
   char options[32];
   rl_store* store;
   rl_tensor* x;
-  pid_t child;
+  pid_t child = -1;
   EXPECT(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0 && (child = fork()) >= 0);
   close(ends[child != 0]);
   sprintf(options, "%d %d", child == 0, ends[child == 0]);

@@ -170,7 +170,9 @@ const Case refusals("refusals", [](const StateDict& given) -> StateDict {
   expect_error(Runtime, "negative", [&] { from_blob(values.data(), {-1}); });
   expect_error(Runtime, "Device: ", [] { Device("abacus"); });
   expect_error(OutOfMemory, "empty: ", [] { empty({1 << 30, 1 << 20}); });
+#ifndef WITHOUT_LAPACK
   expect_error(LinAlg, "singular", [] { linalg_inv(zeros({2, 2})); });
+#endif
   expect_error(Runtime, "backward: ", [&] { x.backward(); });
   expect_error(Runtime, "init_process_group", [] { distributed::barrier(); });
   return {};

@@ -265,4 +265,12 @@ HWY_INLINE T sum_of_lanes(Pack<T> x) {
 }  // namespace rushlight::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
+#if HWY_TARGET == HWY_EMU128
+// Highway's emulation makes a quotient zero where the divisor is.
+namespace rushlight::cpu::HWY_NAMESPACE {
+HWY_INLINE Pack<float> divide(Pack<float> a, Pack<float> b) { return each_lane(std::divides(), a, b); }
+HWY_INLINE Pack<double> divide(Pack<double> a, Pack<double> b) { return each_lane(std::divides(), a, b); }
+}  // namespace rushlight::cpu::HWY_NAMESPACE
+#endif
+
 #endif

@@ -48,7 +48,7 @@ template <class T>
 void Bins<T>::Axis::add(int64_t index, T weight) {
   if (weight == 0) return;
   // Samples come in order, so only those of the last one can be the same pixel.
-  for (int64_t i = std::max(starts.back(), std::ssize(taps) - 2); i < std::ssize(taps); ++i) {
+  for (int64_t i = std::max<int64_t>(starts.back(), std::ssize(taps) - 2); i < std::ssize(taps); ++i) {
     if (taps[i].index != index) continue;
     taps[i].weight += weight;
     return;
