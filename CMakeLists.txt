@@ -65,7 +65,7 @@ target_compile_definitions(
     "HWY_DISABLED_TARGETS=(HWY_AVX10_2|HWY_AVX3_SPR|HWY_AVX3_ZEN4|HWY_AVX3_DL|HWY_SSE4|HWY_SSSE3|HWY_ALL_SVE|HWY_NEON_BF16)"
 )
 target_compile_options(rushlight_cpu PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=cheap>)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "^arm" AND CMAKE_SIZEOF_VOID_P EQUAL 4)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(arm|aarch64)" AND CMAKE_SIZEOF_VOID_P EQUAL 4)
   # This NEON has no float64 and flushes tiny numbers, so the kernels get Highway's plain arrays. GCC before 12.3
   # miscompiles those unless it leaves out these two optimisations (its bugs 106322 and 106187).
   target_compile_definitions(rushlight_cpu PRIVATE HWY_COMPILE_ONLY_EMU128 HWY_BROKEN_EMU128=0)

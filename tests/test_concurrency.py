@@ -101,10 +101,12 @@ def test_each_thread_trains_its_own_model_on_shared_data(model, batches):
 def test_readers_race_the_conversion_of_a_hidden_layout():
     values = np.random.default_rng(0).standard_normal((4, 16, 32, 32), np.float32)
     readers = [lambda x: x.view(-1) * 2, lambda x: x * 2, lambda x: x.numpy() * 2, lambda x: rushlight.cat([x]) * 2]
+    conversions = rushlight._C._layout_conversions()
     for _ in range(10):
         hidden = nn.functional.conv2d(rushlight.tensor(values), rushlight.eye(16).view(16, 16, 1, 1))
         for result in at_once(lambda index: readers[index](hidden)):
             np.testing.assert_array_equal(np.asarray(result).ravel(), 2 * values.ravel())
+    assert rushlight._C._layout_conversions() == conversions + 10
 
 
 def test_threads_draw_different_parts_of_one_random_stream():

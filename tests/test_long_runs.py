@@ -95,6 +95,8 @@ RUNNING_OUT = """
             assert "out of memory" in str(error)
             failures += 1
         assert rushlight.is_grad_enabled() and rushlight._C._memory_stats()["in_use"] < in_use + (1 << 20)
+    else:
+        raise SystemExit("no batch fitted")
     rushlight.testing.assert_close(got, want, rtol=1e-3, atol=1e-5)
     print(failures)
 """
@@ -102,4 +104,5 @@ RUNNING_OUT = """
 
 @pytest.mark.parametrize("mode", ["eager", "compiled"])
 def test_a_batch_that_does_not_fit_raises_and_a_smaller_one_then_trains(mode):
-    assert int(run_script(RUNNING_OUT, mode)) > 5
+    # Each further thread, and each arena of malloc, would take some of the address space.
+    assert int(run_script(RUNNING_OUT, mode, OMP_NUM_THREADS="2", MALLOC_ARENA_MAX="1")) > 5

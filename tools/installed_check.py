@@ -2,6 +2,7 @@
 
 import argparse
 import ctypes
+import platform
 import re
 import sys
 from pathlib import Path
@@ -59,12 +60,14 @@ def main() -> None:
     assert rushlight.allclose(matrix @ rushlight.linalg.inv(matrix), identity), "the inverse is wrong"
 
     check_files(package)
+    # Elsewhere Highway is only headers.
+    highway = ["hwy"] if platform.machine() == "x86_64" else []
     if conda_version:
         assert conda_version == rushlight.version.__version__, f"the recipe has the version {conda_version}"
-        check_libraries(prefix / "lib", ("dnnl", "hwy", "g?omp", "openblasp?"))
+        check_libraries(prefix / "lib", ("dnnl", *highway, "g?omp", "openblasp?"))
         assert not list(package.glob("_libs/librushlight_*")), "a conda package should bundle no library"
         return
-    check_libraries(package / "_libs", ("dnnl", "hwy", "gomp", "openblas", "gfortran"))
+    check_libraries(package / "_libs", ("dnnl", *highway, "gomp", "openblas", "gfortran"))
     for name in ("onednn", "libhwy", "libgomp", "libstdcxx", "libopenblas", "libgfortran5", "nanobind"):
         assert any((package / "_libs/licenses" / name).iterdir()), f"the licence of {name} is missing"
 

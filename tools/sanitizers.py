@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -96,7 +97,11 @@ class Sanitized:
         """Prints each distinct finding. Undefined behaviour does not end a process, so only its report shows it."""
         findings = {}
         for report in sorted(self.reports.iterdir()):
-            pieces = report.read_text(errors="replace").split("\nSUMMARY: ")
+            # Tests ask for too much memory on purpose.
+            content = re.sub(r".*WARNING: \w+ failed to allocate.*", "", report.read_text(errors="replace"))
+            pieces = content.split("\nSUMMARY: ")
+            if len(pieces) == 1 and content.strip():
+                findings[report.name] = content
             for text, rest in itertools.pairwise(pieces):
                 findings.setdefault(rest.partition("\n")[0], text)
         for summary, text in findings.items():
@@ -105,23 +110,29 @@ class Sanitized:
         return not findings
 
 
+def names_tests(arguments: list[str]) -> bool:
+    return any((ROOT / argument.partition("::")[0]).exists() for argument in arguments)
+
+
 def address_build() -> Sanitized:
     return Sanitized("address", "address,undefined", "asan", "rushlight-fuzz")
 
 
-def check_address(arguments: list[str]) -> bool:
-    build = address_build()
-    passed = [build.test_python(arguments or ADDRESS_TESTS), bool(arguments) or build.test_native(NATIVE_TESTS)]
+def check_tests(build: Sanitized, python_tests: list[str], native_tests: list[str], arguments: list[str]) -> bool:
+    if names_tests(arguments):
+        passed = [build.test_python(arguments)]
+    else:
+        passed = [build.test_python([*python_tests, *arguments]), build.test_native([*native_tests, *arguments])]
     return build.is_clean() and all(passed)
+
+
+def check_address(arguments: list[str]) -> bool:
+    return check_tests(address_build(), ADDRESS_TESTS, NATIVE_TESTS, arguments)
 
 
 def check_threads(arguments: list[str]) -> bool:
     build = Sanitized("thread", "thread", "tsan")
-    passed = [
-        build.test_python(arguments or ["tests/test_concurrency.py"]),
-        bool(arguments) or build.test_native([*NATIVE_TESTS, "-k", "thread"]),
-    ]
-    return build.is_clean() and all(passed)
+    return check_tests(build, ["tests/test_concurrency.py"], [*NATIVE_TESTS, "-k", "thread"], arguments)
 
 
 def check_parsers(arguments: list[str]) -> bool:

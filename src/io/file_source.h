@@ -13,6 +13,7 @@ class FileSource final : public Source {
   int64_t size() const override { return size_; }
   std::string read(int64_t offset, int64_t bytes) const override {
     check_range(offset, bytes);
+    check(bytes <= PTRDIFF_MAX, file_.path(), " has a part of ", bytes, " bytes, which this process cannot address");
     std::string data(bytes, '\0');
     fill(offset, data);
     return data;

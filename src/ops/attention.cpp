@@ -170,7 +170,7 @@ Tensor attend(const Tensor& query, const Tensor& key, const Tensor& value, const
   if (batch.size() != 2) output = reshaped_copy(output, with_matrix(batch, q.size(2), v.size(3)));
   // PyTorch's result follows the query's strides only where its fused kernel runs, and programs call view on it.
   // Elsewhere they may also change it in place, so it must not be the tensor that the gradient reads.
-  const bool is_saved = is_tiled && batch.size() == 2 && output.requires_grad();
+  const bool is_saved = is_tiled && batch.size() == 2 && output.requires_grad() && output.dtype() == query.dtype();
   if (!is_fused_in_pytorch) output = is_saved ? reshaped_copy(output, output.sizes()) : contiguous(output);
   return in_dtype(output, query.dtype());
 }

@@ -1,6 +1,5 @@
 """The operator table by name through the C API, against PyTorch. So a build without Python can check its kernels."""
 
-import struct
 from pathlib import Path
 
 import numpy as np
@@ -128,8 +127,6 @@ def test_row(remote, row):
         for dtype in row.dtypes:
             for arrangement in ("contiguous", "reversed"):
                 check(remote, row, dtype, arrangement)
-    except struct.error:
-        pytest.skip("C has no argument of this kind")
     except RemoteError as error:
         if EMULATOR and "LAPACK" in str(error):
             pytest.skip("a cross build has no LAPACK")
