@@ -25,6 +25,13 @@ ADDRESS_TESTS = [
 ]
 
 
+def clang_file(name: str) -> Path:
+    path = Path(subprocess.check_output([CLANG, f"-print-file-name={name}"], text=True).strip())
+    if not path.is_file():
+        sys.exit(f"error: {CLANG} has no {name}. On Debian, install {PACKAGES}.")
+    return path
+
+
 class Sanitized:
     """A build under some sanitizers: a Python package, and the installation that C and C++ programs use."""
 
@@ -33,10 +40,7 @@ class Sanitized:
         self.folder = workspace.VARIANTS / name
         self.package = self.folder / "python/rushlight"
         self.reports = self.folder / "reports"
-        found = subprocess.check_output([CLANG, f"-print-file-name=libclang_rt.{runtime}-{os.uname().machine}.so"])
-        self.runtime = Path(os.fsdecode(found.strip()))
-        if not self.runtime.is_file():
-            sys.exit(f"error: {CLANG} has no {self.runtime.name}. On Debian, install {PACKAGES}.")
+        self.runtime = clang_file(f"libclang_rt.{runtime}-{os.uname().machine}.so")
         options: dict[str, str | Path] = {
             "CMAKE_C_COMPILER": CLANG,
             "CMAKE_CXX_COMPILER": CLANGXX,
@@ -60,7 +64,6 @@ class Sanitized:
             # Python does not free everything as it exits, so only C and C++ programs are checked for leaks.
             "ASAN_OPTIONS": f"{common}:detect_leaks={int(not preloads)}:verify_asan_link_order=0",
             "UBSAN_OPTIONS": f"{common}:print_stacktrace=1",
-            # OpenMP's runtime reports its own synchronisation, through its tool Archer.
             "TSAN_OPTIONS": f"{common}:ignore_noninstrumented_modules=1",
             "KMP_DUPLICATE_LIB_OK": "TRUE",
             "KMP_BLOCKTIME": "0",
@@ -68,6 +71,9 @@ class Sanitized:
             "LD_LIBRARY_PATH": str(workspace.LAPACK / "lib"),
             "RUSHLIGHT_SANITIZED": "1",
         }
+        if self.sanitizers == "thread":
+            # OpenMP looks for this library, which tells the sanitizer how its threads wait for each other.
+            variables["LD_LIBRARY_PATH"] += f":{clang_file('libarcher.so').parent}"
         if preloads:
             # The runtime looks for the C++ library's functions as it starts, and Python does not link those.
             cpp = workspace.CONDA / "lib/libstdc++.so.6"

@@ -70,7 +70,8 @@ class Capture final : public Backlog {
  public:
   /// Captures are kept for good and used again, as another thread may be about to pay one whose call has just ended.
   static Capture& take() {
-    Storage::pay_claimants = pay_claimants;
+    static std::once_flag hooked;
+    std::call_once(hooked, [] { Storage::pay_claimants = pay_claimants; });
     ++backlogs_in_use;
     for (Capture* capture = first; capture != nullptr; capture = capture->next_) {
       if (!capture->is_taken_.exchange(true)) return *capture;
