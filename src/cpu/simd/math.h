@@ -218,10 +218,16 @@ HWY_INLINE Pack<float> tanh(Pack<float> x) {
 template <class Function, class... Floats>
 HWY_INLINE Pack<float> in_double(const Function& function, Floats... x) {
   const Pack<double>::Tag wide;
-  const hn::Half<Pack<float>::Tag> half;
   const Pack<double> lower = function(Pack<double>(hn::PromoteLowerTo(wide, x.raw))...);
   const Pack<double> upper = function(Pack<double>(hn::PromoteUpperTo(wide, x.raw))...);
+#if HWY_TARGET == HWY_EMU128
+  // Highway's emulation would make an infinity the largest float.
+  const auto at = [](Pack<double> pack, size_t lane) { return static_cast<float>(hn::ExtractLane(pack.raw, lane)); };
+  return hn::Dup128VecFromValues(Pack<float>::Tag(), at(lower, 0), at(lower, 1), at(upper, 0), at(upper, 1));
+#else
+  const hn::Half<Pack<float>::Tag> half;
   return hn::Combine(Pack<float>::Tag(), hn::DemoteTo(half, upper.raw), hn::DemoteTo(half, lower.raw));
+#endif
 }
 
 /// The formula of a function of doubles. Floats are widened for `ForFloats`.
