@@ -38,7 +38,8 @@ def public_functions() -> dict[str, Any]:
     functions = {}
     for prefix in NAMESPACES:
         owner = find(rushlight, prefix[:-1]) if prefix else rushlight
-        for name in dir(owner):
+        # What loads on first use is no operator, and is only listed once it has been used.
+        for name in (name for name in dir(owner) if prefix or name not in rushlight._HOMES):
             value = None if name.startswith("_") else getattr(owner, name, None)
             # A dtype can be called once rushlight.numpy has been imported.
             if callable(value) and (not isinstance(value, type | rushlight.dtype) or prefix == "metrics."):
