@@ -22,8 +22,10 @@ int64_t capped_targets() {
 #ifndef HWY_HEADER_ONLY
   if (cap == "AVX2") hwy::DisableTargets(HWY_AVX3);
   if (cap == "DEFAULT") hwy::DisableTargets(HWY_TARGETS & ~HWY_STATIC_TARGET);
+  return hwy::SupportedTargets() & HWY_TARGETS;
+#else
+  return HWY_TARGETS;
 #endif
-  return HWY_SUPPORTED_TARGETS & HWY_TARGETS;
 }
 
 /// Highway is asked only once, because each query also points its dispatch back at the best target, whatever the cap.

@@ -37,7 +37,7 @@ MemoryRole role_in(const Key& key, bool is_compiled) {
 }  // namespace
 
 size_t ThreadLog::KeyHash::operator()(const Key& key) const {
-  constexpr auto kGoldenRatio = static_cast<size_t>(0x9e3779b97f4a7c15U >> (64 - SIZE_WIDTH));
+  constexpr auto kGoldenRatio = static_cast<size_t>(0x9e3779b97f4a7c15U);
   auto hash = static_cast<size_t>(key.phase);
   for (const Text text : {key.name, key.shapes, key.stack, key.module})
     hash = (hash + reinterpret_cast<uintptr_t>(text)) * kGoldenRatio;

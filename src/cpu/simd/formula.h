@@ -116,12 +116,12 @@ HWY_FLATTEN void evaluate(const void* const* inputs, uint32_t repeated, void* ou
     };
     // Even a large array of bytes is often in cache, where the loop's own instructions would set the pace.
     if constexpr (sizeof(T) == 1 && sizeof...(Input) == 1) {
-      while (i + 4 * kStep <= whole) {
+      while (i + 4 * kStep <= whole) {  // NOLINT(bugprone-infinite-loop): `step` moves on
 #pragma GCC unroll 4
         for (int repeat = 0; repeat < 4; ++repeat) step();
       }
     }
-    while (i != whole) step();
+    while (i != whole) step();  // NOLINT(bugprone-infinite-loop)
   };
   if (HoistsNumbers && kAllButFirst != 0 && repeated == kAllButFirst) {
     // Copies, which the stores cannot alias.
