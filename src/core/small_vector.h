@@ -127,6 +127,7 @@ class SmallVector {
   [[gnu::noinline]] void grow(int64_t count) {
     if (count > INT32_MAX / 2) throw std::bad_alloc();
     const int64_t capacity = count > 2 * int64_t{capacity_} ? count : 2 * int64_t{capacity_};
+    if (static_cast<uint64_t>(capacity) > PTRDIFF_MAX / sizeof(T)) throw std::bad_alloc();  // on 32-bit machines
     T* larger = static_cast<T*>(::operator new(capacity * sizeof(T)));
     relocate_to(larger);
     if (data_ != buffer()) ::operator delete(data_);

@@ -73,7 +73,7 @@ Ref<Storage> Storage::hiding(Ref<Storage> buffer, std::optional<Layout> layout) 
   if (!layout || layout->channels <= 1 || layout->positions <= 1 || buffer->bytes_ == 0) return buffer;
   Ref<Storage> storage = make(buffer->bytes_, 0);
   storage->device_ = buffer->device_;
-  storage->is_exposed_ = buffer->is_exposed_;
+  storage->is_exposed_ = buffer->is_exposed();
   storage->hidden_ = std::make_unique<Hidden>(*layout, std::move(buffer));
   return storage;
 }

@@ -160,7 +160,7 @@ class Storage : public RefCounted {
   std::atomic<Debt*> debt_{nullptr};
   std::atomic<int32_t> claims_{0};
   Device device_;
-  bool is_exposed_ = false;
+  std::atomic<bool> is_exposed_ = false;
   bool is_read_only_ = false;
   int64_t bytes_;
   std::atomic<uint64_t> stamp_{0};
