@@ -230,6 +230,10 @@ def test_any_nonzero_byte_is_true():
     odd, plain = rushlight.from_numpy(raw.view(bool)), rushlight.from_numpy(raw != 0)
     assert (odd == plain).all() and not (odd ^ plain).any()
     assert (odd & plain).sum().item() == odd.sum().item() == odd.float().sum().item() == np.count_nonzero(raw)
+    other = np.roll(raw, 1)
+    for name, count in [("logical_and", 2), ("logical_or", 2), ("logical_xor", 2), ("logical_not", 1)]:
+        result = getattr(rushlight, name)(*[odd, rushlight.from_numpy(other.view(bool))][:count])
+        np.testing.assert_array_equal(result.numpy().view(np.uint8), getattr(np, name)(*[raw, other][:count]))
 
 
 @pytest.mark.parametrize("dtype", ["bfloat16", "float32"])

@@ -7,6 +7,12 @@
 namespace rushlight::cpu {
 namespace {
 
+constexpr size_t kPageBytes = 4096;
+
+[[noreturn, gnu::noinline]] void refuse_target(int64_t label, int64_t classes) {
+  raise(ErrorKind::Index, {"Target ", label, " is out of bounds for ", classes, " classes"});
+}
+
 /// Calls `body(value, score)` for each target that is not ignored, with its element of `values` and that
 /// of its class in `scores`. `values` has the target's shape, and `scores` also the classes.
 template <class Body>
@@ -19,20 +25,22 @@ void for_each_target(const Strided& values, const Strided& scores, const Strided
   strides.erase(class_dim);
   const Loop loop(target.sizes, {target, values, {scores.data, target.sizes, strides, scores.dtype}});
   visit_bits(values.dtype, [&]<class Bits>() {
-    constexpr int64_t kCost = 8;  // most targets touch a cache line of their own
-    const auto visit_tile = [&](const Loop::Tile& tile) {
+    // Most targets touch a cache line of their own, and with many classes a page too.
+    const int64_t cost = classes * sizeof(Bits) < kPageBytes ? 8 : 32;
+    const auto visit_tile = [=](const Loop::Tile& tile) {
       for (int64_t row = 0; row < tile.rows; ++row) {
-        for (int64_t i = 0; i < tile.columns; ++i) {
-          const int64_t label = tile.planes[0].at<int64_t>(row, i);
+        const Plane labels = tile.planes[0].from(row, 0);
+        const Plane own = tile.planes[1].from(row, 0);
+        const Plane first_scores = tile.planes[2].from(row, 0);
+        for (int64_t i = 0, columns = tile.columns; i < columns; ++i) {
+          const int64_t label = labels.at<int64_t>(0, i);
           if (label == ignore_index) continue;
-          check<ErrorKind::Index>(label >= 0 && label < classes, "Target ", label, " is out of bounds for ", classes,
-                                  " classes");
-          std::byte* first_score = &tile.planes[2].at<std::byte>(row, i);
-          body(tile.planes[1].at<Bits>(row, i), *reinterpret_cast<Bits*>(first_score + label * class_step));
+          if (label < 0 || label >= classes) refuse_target(label, classes);
+          body(own.at<Bits>(0, i), *reinterpret_cast<Bits*>(&first_scores.at<std::byte>(0, i) + label * class_step));
         }
       }
     };
-    loop.for_each_tile(grain_for(kCost), visit_tile, kCost);
+    loop.for_each_tile(grain_for(cost), visit_tile, cost);
   });
 }
 

@@ -13,6 +13,14 @@
 namespace rushlight::cpu {
 namespace {
 
+using ops::pad_stretches;
+using ops::PadStretch;
+
+// The bytes of a padded row from which copying it by itself pays.
+constexpr int64_t kNarrowestRow = 32;
+// And the bytes from which a call of `memcpy` does.
+constexpr size_t kShortestCopy = 16;
+
 Tensor repeat_positions(const Launch& /*launch*/, const Tensor& repeats, std::optional<int64_t> output_size) {
   // A copy, so that the counts cannot change between sizing the result and filling it.
   const Tensor own = Tensor::empty(repeats.sizes(), DType::Int64);
@@ -65,36 +73,58 @@ void triangle(const Tensor& out, const Tensor& /*input*/, int64_t diagonal) {
 
 using Copies = ops::StridedCopies<Strided, copy_elements, fill_elements>;
 
-/// A border column touches a cache line in every row. So planes go a few at a time, and their borders are copied while
-/// their insides are still in cache.
+/// For each row of a padded tensor's last `dims` dimensions, the offset of the row of `input` that it repeats.
+Dims origins_of_rows(const Strided& input, int64_t dims, Ints amounts, std::string_view mode) {
+  Dims origins{0};
+  for (int64_t back = dims - 1; back > 0; --back) {
+    const int64_t dim = input.sizes.size() - 1 - back;
+    auto stretches = pad_stretches(input.sizes[dim], amounts[2 * back], amounts[2 * back + 1], mode);
+    std::ranges::sort(stretches, {}, &PadStretch::start);
+    Dims longer;
+    for (const int64_t origin : origins) {
+      for (const PadStretch& stretch : stretches) {
+        for (int64_t i = 0; i < stretch.length; ++i)
+          longer.push_back(origin + (stretch.origin + i * stretch.step) * input.strides[dim]);
+      }
+    }
+    origins = std::move(longer);
+  }
+  return origins;
+}
+
+/// A border column touches a cache line in every row, so dense rows are each written whole.
 void repeating_pad(const Tensor& out, const Tensor& input, Ints amounts, std::string_view mode) {
   const Access source = Access::read(input);
   const Access target = Access::write(out);
-  const int64_t dim = input.dim() - amounts.size() / 2 - 1;
-  const int64_t channels = input.size(dim);
-  const int64_t plane = product(out.sizes().from(dim + 1));
-  const auto has_planes = [&](Ints strides) { return strides[dim] >= std::ranges::max(strides.from(dim + 1)); };
-  if (plane > kGrain || !has_planes(source.strides()) || !has_planes(target.strides())) {
+  const int64_t width = out.size(-1);
+  const bool are_dense =
+      source.strides() == contiguous_strides(input.sizes()) && target.strides() == contiguous_strides(out.sizes());
+  if (!are_dense || width * out.itemsize() < kNarrowestRow || width > kGrain) {
     Copies::copy_stretches({out, target}, {input, source}, input.dim() - 1, amounts, mode);
     return;
   }
-  // Whole images, if they are small.
-  const int64_t split = dim > 0 && channels * plane <= kGrain ? 0 : dim;
-  const int64_t at_once = kGrain / product(out.sizes().from(split + 1));
-  const int64_t parts = ceil_div(input.size(split), at_once);
-  parallel_for(product(input.sizes().first(split)) * parts, 1, [&](int64_t begin, int64_t end) {
-    Dims to_sizes(out.sizes().from(split));
-    Dims from_sizes(input.sizes().from(split));
-    for (int64_t item = begin; item < end; ++item) {
-      const int64_t first = item % parts * at_once;
-      to_sizes[0] = from_sizes[0] = std::min(at_once, input.size(split) - first);
-      const auto part_of = [&](const Access& access, Ints sizes) -> Strided {
-        const int64_t offset = item / parts * access.strides()[0] + first * access.strides()[split];
-        return {access.data() + offset * out.itemsize(), sizes, access.strides().from(split), out.dtype()};
-      };
-      Copies::copy_stretches(part_of(target, to_sizes), part_of(source, from_sizes), to_sizes.size() - 1, amounts,
-                             mode);
-    }
+  const int64_t dims = amounts.size() / 2;
+  const int64_t plane = product(input.sizes().from(input.dim() - dims));
+  const Dims origins = origins_of_rows({input, source}, dims, amounts, mode);
+  const auto stretches = pad_stretches(input.size(-1), amounts[0], amounts[1], mode);
+  visit_bits(out.dtype(), [&]<class T>() {
+    parallel_for(out.numel() / width, grain_for(width), [&](int64_t begin, int64_t end) {
+      const T* first = reinterpret_cast<const T*>(source.data()) + begin / origins.size() * plane;
+      T* to = reinterpret_cast<T*>(target.data()) + begin * width;
+      for (int64_t row = begin, inner = begin % origins.size(); row < end; ++row, to += width) {
+        for (const auto [start, length, origin, step] : stretches) {
+          const T* from = first + origins[inner] + origin;
+          if (step == 1 && length * sizeof(T) >= kShortestCopy) {
+            std::memcpy(to + start, from, length * sizeof(T));
+          } else {
+            for (int64_t i = 0; i < length; ++i) to[start + i] = from[i * step];
+          }
+        }
+        if (++inner < origins.size()) continue;
+        inner = 0;
+        first += plane;
+      }
+    });
   });
 }
 

@@ -73,8 +73,9 @@ HWY_INLINE void evaluate_step(const std::array<const T*, sizeof...(Input)>& from
   } else if constexpr (std::is_same_v<T, bool>) {
     // Memory from outside may hold any byte where a bool belongs.
     using V = Pack<uint8_t>;
-    const V result = Formula::apply(lesser(1, V::load(reinterpret_cast<const uint8_t*>(from[Input])))...);
-    lesser(1, result).store(reinterpret_cast<uint8_t*>(to));
+    const auto truth = [](V bytes) HWY_ATTR { return requires { Formula::kIsLogical; } ? bytes : lesser(1, bytes); };
+    const V result = Formula::apply(truth(V::load(reinterpret_cast<const uint8_t*>(from[Input])))...);
+    truth(result).store(reinterpret_cast<uint8_t*>(to));
   } else {
     Formula::apply(Pack<T>::load(from[Input])...).store(to);
   }
@@ -117,8 +118,11 @@ HWY_FLATTEN void evaluate(const void* const* inputs, uint32_t repeated, void* ou
     // Even a large array of bytes is often in cache, where the loop's own instructions would set the pace.
     if constexpr (sizeof(T) == 1 && sizeof...(Input) == 1) {
       while (i + 4 * kStep <= whole) {  // NOLINT(bugprone-infinite-loop): `step` moves on
-#pragma GCC unroll 4
-        for (int repeat = 0; repeat < 4; ++repeat) step();
+        // Spelt out, since GCC ignores a request to unroll here.
+        step();
+        step();
+        step();
+        step();
       }
     }
     while (i != whole) step();  // NOLINT(bugprone-infinite-loop)

@@ -56,28 +56,33 @@ struct MaskedFill {
   }
 };
 
-struct LogicalAnd {
+/// A formula that asks of its operands only whether they are zero, and gives 0 or 1.
+struct Logical {
+  static constexpr bool kIsLogical = true;
+};
+
+struct LogicalAnd : Logical {
   template <class V>
   static V apply(V a, V b) {
     return indicator(!((a == 0) | (b == 0)));
   }
 };
 
-struct LogicalOr {
+struct LogicalOr : Logical {
   template <class V>
   static V apply(V a, V b) {
     return indicator(!((a == 0) & (b == 0)));
   }
 };
 
-struct LogicalXor {
+struct LogicalXor : Logical {
   template <class V>
   static V apply(V a, V b) {
     return indicator((a == 0) ^ (b == 0));
   }
 };
 
-struct LogicalNot {
+struct LogicalNot : Logical {
   template <class V>
   static V apply(V x) {
     return indicator(x == 0);
