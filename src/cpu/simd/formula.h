@@ -115,8 +115,8 @@ HWY_FLATTEN void evaluate(const void* const* inputs, uint32_t repeated, void* ou
       ((from += ((fixed >> Input) & 1U) != 0 ? 0 : kStep), ...);
       i += kStep;
     };
-    // Even a large array of bytes is often in cache, where the loop's own instructions would set the pace.
-    if constexpr (sizeof(T) == 1 && sizeof...(Input) == 1) {
+    // Even a large array is often in cache, where the loop's own instructions would set a cheap formula's pace.
+    if constexpr ((sizeof(T) == 1 && sizeof...(Input) == 1) || (std::is_same_v<T, float> && HoistsNumbers)) {
       while (i + 4 * kStep <= whole) {  // NOLINT(bugprone-infinite-loop): `step` moves on
         // Spelt out, since GCC ignores a request to unroll here.
         step();
