@@ -176,6 +176,16 @@ class Folding {
       V b = a;
       V c = a;
       V d = a;
+      if constexpr (Kind == FoldKind::Product && std::is_same_v<T, float>) {
+        // Widening takes so long that the loop's own instructions count, and products of pairs need no chain.
+        for (; i + 8 * kLanes <= count; i += 8 * kLanes) {
+          fetch_ahead<8 * kLanes>(x + i);
+          a = a * (next(i, kLanes) * next(i + 4 * kLanes, kLanes));
+          b = b * (next(i + kLanes, kLanes) * next(i + 5 * kLanes, kLanes));
+          c = c * (next(i + 2 * kLanes, kLanes) * next(i + 6 * kLanes, kLanes));
+          d = d * (next(i + 3 * kLanes, kLanes) * next(i + 7 * kLanes, kLanes));
+        }
+      }
       for (; i + 4 * kLanes <= count; i += 4 * kLanes) {
         fetch_ahead<4 * kLanes>(x + i);
         if constexpr (kWidensLate && std::is_same_v<T, BFloat16>) {

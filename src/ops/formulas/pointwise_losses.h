@@ -43,8 +43,10 @@ struct LogitEntropy {
 };
 
 inline void implement_pointwise_losses_formulas() {
-  implement_formula<SquaredError, Domain::Floating>(ops::squared_error);
-  implement_formula<Huber, Domain::Floating>(ops::huber);
+  // Above the cost at which results may be stored past the caches, since a mean nearly always reads these next.
+  constexpr int64_t kCheapLoss = 2;
+  implement_formula<SquaredError, Domain::Floating>(ops::squared_error, kCheapLoss);
+  implement_formula<Huber, Domain::Floating>(ops::huber, kCheapLoss);
   implement_formula<HuberBackward, Domain::Floating>(ops::huber_backward);
   implement_formula<ProbabilityEntropy, Domain::Floating>(ops::probability_entropy, 2 * kVectorFunctionCost);
   implement_formula<LogitEntropy, Domain::Floating>(ops::logit_entropy, 2 * kVectorFunctionCost);
