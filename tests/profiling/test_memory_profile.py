@@ -130,7 +130,9 @@ def test_the_gradients_of_a_compiled_model_are_its_modules():
     with profile(profile_memory=True) as recorded:
         compiled(rushlight.ones(2, 256)).sum().backward()
         optimizer.step()
-    gradients = {held.module: held.bytes for held in recorded.memory().alive_at_peak if held.role == "gradients"}
+    # A model that another test left alive has gradients too.
+    new = [held for held in recorded.memory().alive_at_peak if held.operator != "(before the profile)"]
+    gradients = {held.module: held.bytes for held in new if held.role == "gradients"}
     assert gradients == {"Layers.0": 512 * KB, "Layers.2": 256 * KB}
 
 
