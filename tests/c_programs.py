@@ -1,6 +1,7 @@
 """Compiles C against the library of the installation under test."""
 
 import os
+import re
 import shlex
 import subprocess
 from pathlib import Path
@@ -8,6 +9,8 @@ from pathlib import Path
 from installation import PREFIX
 
 INCLUDE = Path(__file__).parents[1] / "include"
+HEADER = re.sub(r"/\*.*?\*/", "", (INCLUDE / "rushlight/c_api.h").read_text(), flags=re.DOTALL)
+CODES = {name: int(value) for name, value in re.findall(r"RL_(\w+) = (\d+)", HEADER)}
 LIBRARY = next(PREFIX.glob("*/librushlight.so"), PREFIX / "librushlight.so")
 
 

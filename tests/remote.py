@@ -1,20 +1,15 @@
 """Calls the C API in the process of c_api/server.c, which describes the messages. Values are PyTorch's tensors."""
 
 import dataclasses
-import re
 import struct
 import subprocess
 
 import torch
-from c_programs import INCLUDE
+from c_programs import CODES
 from installation import EMULATOR
 
-CODES = {
-    name.lower(): int(value)
-    for name, value in re.findall(r"RL_(\w+) = (\d+)", (INCLUDE / "rushlight/c_api.h").read_text())
-}
 DTYPE_CODES = {
-    getattr(torch, name): code for name, code in CODES.items() if isinstance(getattr(torch, name, None), torch.dtype)
+    dtype: code for name, code in CODES.items() if isinstance(dtype := getattr(torch, name.lower(), None), torch.dtype)
 }
 DTYPES = {code: dtype for dtype, code in DTYPE_CODES.items()}
 CREATE, CALL, READ, TRACK, GRAD, RELEASE, THREADS = range(7)
@@ -58,7 +53,7 @@ def _argument(name, value):
         kind, data = "tensors", _handles(value)
     else:
         kind, data = "ints", _array(_words(*value))
-    return _array(name.encode()) + _words(CODES[f"argument_{kind}"]) + data
+    return _array(name.encode()) + _words(CODES[f"ARGUMENT_{kind.upper()}"]) + data
 
 
 class Remote:
@@ -77,7 +72,7 @@ class Remote:
     def _request(self, kind, *parts):
         self.process.stdin.write(b"".join([_words(kind), *parts]))
         self.process.stdin.flush()
-        if self._word() != CODES["ok"]:
+        if self._word() != CODES["OK"]:
             raise RemoteError(self._bytes().decode())
 
     def _results(self):

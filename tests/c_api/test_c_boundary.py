@@ -8,12 +8,10 @@ from ctypes import byref, c_char_p, c_int32, c_int64, c_void_p, py_object
 import numpy as np
 import pytest
 import torch
-from c_programs import INCLUDE, LIBRARY
+from c_programs import CODES, HEADER, LIBRARY
 
 import rushlight
 
-HEADER = re.sub(r"/\*.*?\*/", "", (INCLUDE / "rushlight/c_api.h").read_text(), flags=re.DOTALL)
-CODES = {name: int(value) for name, value in re.findall(r"RL_(\w+) = (\d+)", HEADER)}
 FUNCTIONS = {
     name: [" ".join(part.split()) for part in parameters.split(",")]
     for name, parameters in re.findall(r"^rl_status (rl_\w+)\((.*?)\);", HEADER, re.DOTALL | re.MULTILINE)
