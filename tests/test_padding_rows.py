@@ -17,7 +17,8 @@ def assert_pads_alike(x, amounts, mode, view=lambda x: x):
 @pytest.mark.parametrize("shape", [(3, 23, 50, 60), (70, 3, 20, 21), (45, 40, 40), (2, 3, 200, 200), (0, 3, 20, 21)])
 def test_padding_many_rows(mode, shape):
     x = np.random.default_rng(0).normal(size=shape).astype(np.float32)
-    for view in (lambda x: x, lambda x: x.transpose(-1, -2), lambda x: x[1:], lambda x: x[:, 1:]):
+    transposed = (lambda x: x.transpose(-1, -2), lambda x: x.transpose(0, 1)[1:] if len(x) else x)
+    for view in (lambda x: x, lambda x: x[1:], lambda x: x[:, 1:], *transposed):
         assert_pads_alike(x, (2, 1, -1, 3), mode, view)
 
 
